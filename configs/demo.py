@@ -1,0 +1,31 @@
+"""HRT on small drawn creatures, with no download.
+
+python -m hrt_jax.train --config configs/demo.py
+"""
+
+from ml_collections import ConfigDict
+
+from hrt_jax.config import base_config, with_variant
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    config = base_config()
+    config.data.name = "creatures"
+    config.semantics.attribute_vectors = "random"
+    config.backbone.name = "random-resnet"
+    config.backbone.image_size = 96
+    config.backbone.last_stride = 2  # 6x6 patches.
+    config.compute.extraction_batch_size = 50
+    config.compute.chunk_size = 5
+
+    # Ours, chosen on validation classes.
+    config.model.primary_capsules = 16
+    config.model.init.parent_norm_scale = 8.0
+    config.model.init.positions_alike = True
+    config.model.init.score_scale = 0.0
+    config.train.optimizer = "adamw"
+    config.train.schedule = "cosine"
+    config.train.learning_rate = 2e-2
+    config.train.batch_size = 20
+    config.train.epochs = 12
+    return with_variant(config, {}, variant)

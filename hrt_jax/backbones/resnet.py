@@ -1,0 +1,76 @@
+"""A frozen ResNet of any depth, with batch norm folded into its convolutions."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from hrt_jax.backbones.winograd import convolve_3x3
+
+
+class Conv(NamedTuple):
+    kernel: Float[Array, "height width in_channel out_channel"]
+    bias: Float[Array, " out_channel"]
+
+
+class Block(NamedTuple):
+    """Two convolutions (basic) or three (bottleneck) beside a shortcut."""
+
+    convs: list[Conv]
+    shortcut: Conv | None
+
+
+class ResNet(NamedTuple):
+    stem: Conv
+    stages: list[list[Block]]
+
+
+def apply(
+    weights: ResNet, images: Float[Array, "batch height width 3"], *, last_stride: int
+) -> tuple[Float[Array, "batch patch channel"], Float[Array, "batch channel"]]:
+    """Returns the last stage's patches, row by row, and their mean."""
+    maps = jax.nn.relu(_convolve(weights.stem, images, stride=2))
+    maps = _max_pool(maps)
+    strides = [1, *[2] * (len(weights.stages) - 2), last_stride]
+    for blocks, stride in zip(weights.stages, strides, strict=True):
+        for position, block in enumerate(blocks):
+            maps = _residual(block, maps, stride=stride if position == 0 else 1)
+    patches = maps.reshape(len(maps), -1, maps.shape[-1])
+    return patches, patches.mean(axis=1)
+
+
+def _residual(block: Block, maps: Array, *, stride: int) -> Array:
+    # The first 3x3 convolution takes the stride ("v1.5", as torchvision's weights do).
+    strided = 0 if len(block.convs) == 2 else 1
+    branch = maps
+    for position, conv in enumerate(block.convs):
+        if position > 0:
+            branch = jax.nn.relu(branch)
+        branch = _convolve(conv, branch, stride=stride if position == strided else 1)
+    if block.shortcut is not None:
+        maps = _convolve(block.shortcut, maps, stride=stride)
+    return jax.nn.relu(maps + branch)
+
+
+def _convolve(conv: Conv, maps: Array, *, stride: int) -> Array:
+    size = len(conv.kernel)
+    if size == 1:
+        maps = maps[:, ::stride, ::stride] @ conv.kernel[0, 0]
+    elif size == 3 and stride == 1:
+        maps = convolve_3x3(maps, conv.kernel)
+    else:
+        maps = jax.lax.conv_general_dilated(
+            maps,
+            conv.kernel,
+            window_strides=(stride, stride),
+            padding=[(size // 2, size // 2)] * 2,
+            dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        )
+    return maps + conv.bias[None, None, None]
+
+
+def _max_pool(maps: Array) -> Array:
+    padding = ((0, 0), (1, 1), (1, 1), (0, 0))
+    window, strides = (1, 3, 3, 1), (1, 2, 2, 1)
+    return jax.lax.reduce_window(maps, -jnp.inf, jax.lax.max, window, strides, padding)

@@ -1,0 +1,34 @@
+"""What every command does before and after its work."""
+
+import functools
+import sys
+from collections.abc import Callable, Sequence
+
+import jax
+
+from hrt_jax.allocator import reuse_freed_memory
+from hrt_jax.errors import InputError
+from hrt_jax.storage import cache_dir
+
+Arguments = Sequence[str] | None
+
+
+def command(work: Callable[[Arguments], None]) -> Callable[..., None]:
+    """Prepares the process, and shows the user's faults without a traceback."""
+
+    @functools.wraps(work)
+    def main(argv: Arguments = None) -> None:
+        reuse_freed_memory()
+        if not jax.config.jax_compilation_cache_dir:
+            jax.config.update(
+                "jax_compilation_cache_dir", str(cache_dir() / "compiled")
+            )
+        try:
+            work(argv)
+        except (InputError, OSError) as error:
+            sys.exit(f"error: {error}")
+        except KeyboardInterrupt:
+            print("\nStopped. The same command continues.", file=sys.stderr)
+            sys.exit(130)
+
+    return main

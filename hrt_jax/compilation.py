@@ -1,0 +1,29 @@
+"""How a model's step is compiled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+# By default XLA gives sums to a library and splits long ones in two, and both keep it
+# from fusing a sum with the product before it. Routing is little else, and takes a
+# third of the time with these options.
+_CPU_OPTIONS = {
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+    "xla_disable_hlo_passes": "tree_reduction_rewriter,cse_barrier_expander",
+}
+
+
+def compile_for(
+    function: Callable[..., Any],
+    *example: Any,
+    precision: str,
+    donate_first: bool = False,
+) -> jax.stages.Compiled:
+    """Compiles `function` for arguments shaped like `example`."""
+    jitted = jax.jit(function, donate_argnums=(0,) if donate_first else ())
+    with jax.default_matmul_precision(precision):
+        lowered = jitted.lower(*example)
+    return lowered.compile(
+        dict(_CPU_OPTIONS) if jax.default_backend() == "cpu" else None
+    )

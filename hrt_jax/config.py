@@ -1,0 +1,158 @@
+"""The base config that every experiment edits, and the values that it allows."""
+
+import copy
+import math
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from hrt_jax.errors import InputError
+
+
+def base_config() -> ConfigDict:
+    """HRT with real EM routing and its authors' recipe. Locked, so typos raise."""
+    config = ConfigDict(
+        {
+            "seed": 0,
+            "data": {"name": "cub", "root": "", "seed": 0, "validation_fold": 0},
+            "semantics": {"attribute_vectors": "glove"},
+            "backbone": {
+                "name": "timm/resnet101.tv_in1k",
+                "image_size": 224,
+                "last_stride": 1,
+            },
+            "features": {"dir": "", "second_view": False},
+            "model": {
+                "name": "hrt",
+                "unit_patches": True,
+                "primary_capsules": 128,
+                "patch_routing": "em",
+                "em_iterations": 5,
+                "em_background": True,
+                "patch_norm": True,
+                "inverted_iterations": 2,
+                "vote_softmax": True,
+                "agreement_scale": 0.25,
+                "train_attributes": True,
+                "init": {
+                    "parent_norm_scale": 1.0,
+                    "vote_scale": 1.0,
+                    "positions_alike": False,
+                    "score_scale": 1.0,
+                },
+            },
+            "loss": {
+                "weights": {
+                    "cross_entropy": 1.0,
+                    "calibration": 0.1,
+                    "regression": 0.033,
+                },
+                "calibration": "unseen_mass",
+                "regression": "mean",
+                "regress_gated": True,
+            },
+            "gamma": {"seen": -0.5, "unseen": 1.0},
+            "train": {
+                "epochs": 40,
+                "batch_size": 50,
+                "optimizer": "rmsprop",
+                "learning_rate": 1e-4,
+                "weight_decay": 1e-4,
+                "schedule": "step",
+                "cut_after_epoch": 33,
+            },
+            "compute": {
+                "chunk_size": 1,
+                "matmul_precision": "default",
+                "extraction_batch_size": 8,
+            },
+        }
+    )
+    config.lock()
+    return config
+
+
+CHOICES: dict[str, tuple[Any, ...]] = {
+    "backbone.last_stride": (1, 2),
+    "model.patch_routing": ("em", "mean"),
+    "loss.calibration": ("unseen_mass", "cross_entropy"),
+    "loss.regression": ("mean", "sum"),
+    "train.optimizer": ("rmsprop", "adamw"),
+    "train.schedule": ("step", "cosine"),
+    "compute.matmul_precision": ("default", "bfloat16", "tensorfloat32", "float32"),
+}
+# Every other number is at least 0, but for gamma.
+_POSITIVE = (
+    "backbone.image_size",
+    "model.primary_capsules",
+    "model.em_iterations",
+    "model.inverted_iterations",
+    "train.epochs",
+    "train.batch_size",
+    "train.learning_rate",
+    "compute.chunk_size",
+    "compute.extraction_batch_size",
+)
+_PATHS = ("data.root", "features.dir")
+_PATHS_OR_NAMES = ("backbone.name", "semantics.attribute_vectors")
+_BUILT_IN_NAMES = ("glove", "random", "random-resnet")
+
+
+def is_local(field: str) -> bool:
+    """Whether a field tells of the machine, and may change when a run continues.
+
+    Data, weights and vectors are known by their content, so they may move.
+    """
+    return field in _PATHS + _PATHS_OR_NAMES or field.startswith("compute.")
+
+
+def with_variant(
+    config: ConfigDict, variants: Mapping[str, Mapping[str, Any]], name: str
+) -> ConfigDict:
+    """Sets the fields that the variant `name` lists. The empty name sets none."""
+    if name:
+        require_choice("The config's variant", name, variants)
+        config.update_from_flattened_dict(variants[name])
+    return config
+
+
+def checked(config: ConfigDict) -> ConfigDict:
+    """Returns a copy whose paths are absolute. Raises on a value out of range."""
+    config = copy.deepcopy(config)
+    for field, value in flatten(config).items():
+        if field in _PATHS + _PATHS_OR_NAMES:
+            path = Path(value).expanduser()
+            is_name = value in _BUILT_IN_NAMES or not path.exists()
+            if value and (field in _PATHS or not is_name):
+                config.update_from_flattened_dict({field: os.path.abspath(path)})
+        elif field in CHOICES:
+            require_choice(field, value, CHOICES[field])
+        elif not isinstance(value, int | float):
+            continue
+        elif not math.isfinite(value):
+            raise InputError(f"{field} is {value}, but must be finite.")
+        elif field in _POSITIVE and value <= 0:
+            raise InputError(f"{field} is {value}, but must be above 0.")
+        elif value < 0 and not field.startswith("gamma."):
+            raise InputError(f"{field} is {value}, but must not be negative.")
+    return config
+
+
+def require_choice(what: str, value: Any, choices: Iterable[Any]) -> None:
+    if value not in choices:
+        known = ", ".join(map(str, choices)) or "none"
+        raise InputError(f"{what} is {value!r}, which is unknown. Known: {known}.")
+
+
+def flatten(config: ConfigDict | Mapping[str, Any]) -> dict[str, Any]:
+    """Each field's value by its dotted name."""
+    fields = {}
+    for key, value in config.items():
+        if isinstance(value, ConfigDict | Mapping):
+            fields |= {f"{key}.{name}": x for name, x in flatten(value).items()}
+        else:
+            fields[key] = value
+    return fields

@@ -1,0 +1,100 @@
+"""The demo's data: drawn creatures whose parts carry the attributes.
+
+A class is one choice for each part. Unseen classes are new combinations of choices
+that seen classes show.
+"""
+
+import itertools
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from hrt_jax.data.task import Task
+from hrt_jax.storage import atomic_write, locked
+
+PARTS = {
+    "body": ("red", "green", "blue"),
+    "coat": ("plain", "striped", "spotted"),
+    "head": ("yellow", "purple", "orange"),
+    "tail": ("cyan", "pink", "brown"),
+    "legs": ("short", "long"),
+}
+NUM_SEEN, NUM_UNSEEN = 40, 10
+TRAIN_PER_CLASS, TEST_PER_SEEN, TEST_PER_UNSEEN = 15, 5, 20
+SIZE = 96
+_VERSION = 1  # Names the folder: raise it when the drawings change.
+
+
+def draw_creatures(root: Path, *, seed: int = 0) -> Task:
+    """Draws the images that `root` lacks, and returns their task."""
+    rng = np.random.default_rng(seed)
+    combinations = list(itertools.product(*PARTS.values()))
+    chosen = rng.permutation(len(combinations))[: NUM_SEEN + NUM_UNSEEN]
+    kinds = [dict(zip(PARTS, combinations[index], strict=True)) for index in chosen]
+    names = tuple("-".join(kind.values()) for kind in kinds)
+    is_unseen = np.arange(len(kinds)) >= NUM_SEEN
+    counts = np.where(is_unseen, TEST_PER_UNSEEN, TRAIN_PER_CLASS + TEST_PER_SEEN)
+    labels = np.repeat(np.arange(len(kinds)), counts)
+    numbers = np.concatenate([np.arange(count) for count in counts])
+
+    folder = root / f"creatures-v{_VERSION}-seed{seed}"
+    images = []
+    with locked(folder):
+        for label, number in zip(labels, numbers, strict=True):
+            path = folder / names[label] / f"{number:02d}.png"
+            images.append(path)
+            if not path.exists():
+                path.parent.mkdir(exist_ok=True)
+                variation = np.random.default_rng([seed, label, number])
+                with atomic_write(path) as file:
+                    _draw(kinds[label], variation).save(file, "PNG", compress_level=1)
+
+    attributes = [(part, value) for part, values in PARTS.items() for value in values]
+    phrases = tuple(f"{value} {part}" for part, value in attributes)
+    is_train = ~is_unseen[labels] & (numbers < TRAIN_PER_CLASS)
+    return Task(
+        images=tuple(images),
+        labels=labels,
+        train=np.flatnonzero(is_train),
+        test=np.flatnonzero(~is_train),
+        class_names=names,
+        class_vectors=np.array(
+            [[kind[part] == value for part, value in attributes] for kind in kinds],
+            np.float32,
+        ),
+        is_unseen=is_unseen,
+        attribute_names=phrases,
+        attribute_phrases=phrases,
+        validation_folds=tuple(np.arange(NUM_SEEN).reshape(-1, NUM_UNSEEN)),
+    )
+
+
+def _draw(kind: dict[str, str], rng: np.random.Generator) -> Image.Image:
+    """One creature, of random size and place, facing either way."""
+    ground = rng.uniform(170, 230) + rng.normal(0, 6, (SIZE, SIZE, 3))
+    image = Image.fromarray(ground.clip(0, 255).astype(np.uint8))
+    pen = ImageDraw.Draw(image)
+    centre, scale = SIZE / 2 + rng.uniform(-6, 6, 2), rng.uniform(0.85, 1.05)
+
+    def place(*points: tuple[float, float]) -> list[float]:
+        return (centre + scale * np.array(points)).ravel().tolist()
+
+    def disc(x: float, y: float, radius: float, colour: str) -> None:
+        pen.ellipse(place((x - radius, y - radius), (x + radius, y + radius)), colour)
+
+    for x in (-10, 10):
+        foot = 38 if kind["legs"] == "long" else 21
+        pen.line(place((x, 8), (x, foot), (x + 6, foot)), "black", width=3)
+    pen.polygon(place((-18, 0), (-40, -20), (-38, 8)), kind["tail"])
+    pen.ellipse(place((-23, -15), (23, 15)), kind["body"])
+    for x in (-12, -4, 4, 12):
+        if kind["coat"] == "striped":
+            pen.line(place((x, -11), (x, 11)), "black", width=3)
+        elif kind["coat"] == "spotted":
+            disc(x, 5 if x in (-12, 4) else -5, 3, "white")
+    disc(25, -18, 12, kind["head"])
+    disc(29, -21, 2, "black")
+    return (
+        image.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if rng.integers(2) else image
+    )

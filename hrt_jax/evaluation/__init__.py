@@ -1,0 +1,1 @@
+"""Calibrated prediction and its metrics."""

@@ -1,0 +1,49 @@
+"""The zero-shot metrics of Xian et al.: accuracies averaged per class, in percent."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+
+class Metrics(NamedTuple):
+    """A figure is None where there are no such images."""
+
+    zsl_top1: float | None
+    """Images of unseen classes, among the unseen classes."""
+    gzsl_unseen: float | None
+    """The same images, among all classes."""
+    gzsl_seen: float | None
+    gzsl_h: float | None
+
+
+def calibrated_prediction(
+    scores: Float[np.ndarray, "image cls"], gamma: Float[np.ndarray, " cls"]
+) -> Int[np.ndarray, " image"]:
+    return (scores + gamma).argmax(axis=1)
+
+
+def per_class_accuracy(
+    predictions: Int[np.ndarray, " image"], labels: Int[np.ndarray, " image"]
+) -> float | None:
+    if not len(labels):
+        return None
+    counts, hits = np.bincount(labels), np.bincount(labels, predictions == labels)
+    return float(100 * np.mean(hits[counts > 0] / counts[counts > 0]))
+
+
+def zero_shot_metrics(
+    scores: Float[np.ndarray, "image cls"],
+    labels: Int[np.ndarray, " image"],
+    is_unseen: Bool[np.ndarray, " cls"],
+    gamma: Float[np.ndarray, " cls"],
+) -> Metrics:
+    among_unseen = calibrated_prediction(scores, np.where(is_unseen, 0, -np.inf))
+    among_all = calibrated_prediction(scores, gamma)
+    new = is_unseen[labels]
+    top1 = per_class_accuracy(among_unseen[new], labels[new])
+    unseen = per_class_accuracy(among_all[new], labels[new])
+    seen = per_class_accuracy(among_all[~new], labels[~new])
+    if unseen is None or seen is None:
+        return Metrics(top1, unseen, seen, None)
+    return Metrics(top1, unseen, seen, 2 * unseen * seen / (unseen + seen or 1))

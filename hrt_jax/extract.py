@@ -1,0 +1,34 @@
+"""Extracts the features of a config's data set, or of a folder of images.
+
+It continues where it stopped, and prints the folder that holds the shards.
+"""
+
+from pathlib import Path
+
+from hrt_jax.cli import flags
+from hrt_jax.cli.command import Arguments, command
+
+
+@command
+def main(argv: Arguments) -> None:
+    parser = flags.Parser("extract", __doc__)
+    parser.add_argument(
+        "--config", default="cub", help=f"{flags.CONFIG_HELP} (default: cub)"
+    )
+    parser.add_argument(
+        "--images",
+        type=Path,
+        metavar="FOLDER",
+        help="extract every image below this folder, not the config's data set",
+    )
+    args, overrides = parser.parse(argv)
+    config = flags.load_config(*flags.split_config_flag(args.config))
+    config = flags.with_overrides(config, overrides)
+
+    from hrt_jax import experiment
+
+    print(experiment.extract(config, args.images and args.images.expanduser()))
+
+
+if __name__ == "__main__":
+    main()

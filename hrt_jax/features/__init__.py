@@ -1,0 +1,1 @@
+"""Feature extraction, and the store of NumPy shards."""

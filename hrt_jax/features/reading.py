@@ -1,0 +1,24 @@
+"""From stored features to a model's input record."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from hrt_jax.features.store import Features
+from hrt_jax.models import Inputs
+
+_ALIGNMENT = 64  # JAX's CPU backend uses an array so aligned in place, without a copy.
+
+
+def read_inputs(rows: Iterable[tuple[Features, int]]) -> Inputs:
+    """Stacks the given images, each named by its features and its position in them."""
+    regions, summaries = zip(
+        *((view.regions[index], view.summaries[index]) for view, index in rows),
+        strict=True,
+    )
+    size = len(regions) * regions[0].nbytes
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    memory = memory[-memory.ctypes.data % _ALIGNMENT :][:size]
+    stacked = memory.view(regions[0].dtype).reshape(-1, *regions[0].shape)
+    np.stack(regions, out=stacked)
+    return Inputs(stacked, np.ones(stacked.shape[:2], bool), np.stack(summaries))

@@ -1,0 +1,6 @@
+"""Capsule routing as pure functions of one example. Callers add `vmap` and `jit`."""
+
+from hrt_jax.routing.em import EmRouted, em_routing
+from hrt_jax.routing.inverted import InvertedRouted, inverted_routing, layer_norm
+
+__all__ = ["EmRouted", "InvertedRouted", "em_routing", "inverted_routing", "layer_norm"]

@@ -1,0 +1,95 @@
+"""EM routing (Hinton, Sabour and Frosst, 2018; HRT's eq. 1 and 2)."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+BACKGROUND_SPREAD = 2.0  # The background's variance, over that of the first M-step.
+_SMALLEST_MASS = 1e-12  # A parent may get no child.
+
+
+class EmRouted(NamedTuple):
+    parents: Float[Array, "parent dim"]
+    variances: Float[Array, "parent dim"]
+    activation_logits: Float[Array, " parent"]
+    shares: Float[Array, "child parent"]
+    """Those that gave `parents`. What a row lacks to 1 is the background's."""
+
+    @property
+    def activations(self) -> Float[Array, " parent"]:
+        return jax.nn.sigmoid(self.activation_logits)
+
+
+def em_routing(
+    votes: Float[Array, "child parent dim"],
+    activations: Float[Array, " child"],
+    *,
+    num_iters: int,
+    background: bool = False,
+    beta: Float[ArrayLike, "..."] = 0.0,
+    gamma: Float[ArrayLike, "..."] = 0.0,
+    inverse_temperature: Float[ArrayLike, ""] = 1e-3,
+    variance_floor: Float[ArrayLike, ""] = 1e-8,
+) -> EmRouted:
+    """Fits one Gaussian per parent to the votes, weighted by their activations.
+
+    Args:
+        votes: each child's prediction of each parent.
+        activations: each child's weight, from 0 to 1.
+        num_iters: the number of M-steps. A Python int, as a traced bound has no
+            reverse-mode gradient.
+        background: lets children go to a fixed, broad Gaussian, which the paper lacks.
+            Outliers then lose weight. Without it a single parent gets every child
+            whole, and iterations change nothing.
+        beta, gamma: those of eq. 2, as scalars or one per parent.
+        inverse_temperature: lambda of eq. 2.
+        variance_floor: is added to each variance.
+    """
+    if num_iters < 1:
+        raise ValueError(f"num_iters must be at least 1, not {num_iters}.")
+    # With children last, every sum below runs over contiguous memory.
+    votes_t = votes.T
+    # Keeps ratios of variances, and their gradients, finite for votes of any size.
+    unit = jax.lax.stop_gradient(jnp.maximum(jnp.abs(votes_t).max(), 1.0))
+    votes_t *= 1 / unit
+    floor = jnp.maximum(variance_floor / unit / unit, jnp.finfo(votes.dtype).eps ** 2)
+
+    def m_step(shares: Array) -> tuple[Array, Array, Array]:
+        weights = shares * activations[None]
+        mass = weights.sum(axis=1)
+        weights = (weights / (mass[:, None] + _SMALLEST_MASS))[None]
+        mean = (weights * votes_t).sum(axis=2)
+        spread = (weights * (votes_t - mean[..., None]) ** 2).sum(axis=2)
+        variance = spread + floor
+        nats = jnp.log(2 * jnp.pi * variance) + 2 * jnp.log(unit) + spread / variance
+        cost = mass * nats.sum(axis=0) / 2
+        return mean, variance, inverse_temperature * (beta - gamma * mass - cost)
+
+    def log_density(mean: Array, variance: Array) -> Array:
+        """Eq. 1, up to a constant that cancels in every E-step."""
+        distance = (votes_t - mean[..., None]) ** 2 * (1 / variance)[..., None]
+        return -(distance.sum(axis=0) + jnp.log(variance).sum(axis=0)[:, None]) / 2
+
+    num_children, num_parents, _ = votes.shape
+    shares = jnp.full((num_parents, num_children), 1 / num_parents, votes.dtype)
+    fit = m_step(shares)
+    log_background = log_density(fit[0], BACKGROUND_SPREAD * fit[1])
+
+    def e_step(mean: Array, variance: Array, logits: Array) -> Array:
+        fits = log_density(mean, variance)
+        if not background:
+            return jax.nn.softmax(jax.nn.log_sigmoid(logits)[:, None] + fits, axis=0)
+        # Log odds against the background, whose own are therefore 0.
+        odds = jnp.pad(logits[:, None] + fits - log_background, ((0, 1), (0, 0)))
+        return jax.nn.softmax(odds, axis=0)[:-1]
+
+    def iterate(_: int, state: tuple) -> tuple:
+        shares = e_step(*state[0])
+        return m_step(shares), shares
+
+    (mean, variance, logits), shares = jax.lax.fori_loop(
+        1, num_iters, iterate, (fit, shares), unroll=True
+    )
+    return EmRouted(unit * mean.T, unit * (unit * variance.T), logits, shares.T)

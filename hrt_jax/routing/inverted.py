@@ -1,0 +1,71 @@
+"""Inverted dot-product routing (Tsai et al., 2020; HRT's eq. 3)."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+
+class InvertedRouted(NamedTuple):
+    parents: Float[Array, "parent dim"]
+    agreement: Float[Array, "child parent"]
+    """That of the last pass, which gave `shares` and so `parents`."""
+    shares: Float[Array, "child parent"]
+
+
+def layer_norm(
+    capsules: Float[Array, "*capsule dim"], *, epsilon: float = 1e-5
+) -> Float[Array, "*capsule dim"]:
+    """LayerNorm without weights, finite even where squares would overflow."""
+    centred = capsules - capsules.mean(axis=-1, keepdims=True)
+    largest = jnp.abs(centred).max(axis=-1, keepdims=True)
+    unit = jax.lax.stop_gradient(jnp.maximum(largest, 1.0))
+    centred /= unit
+    variance = (centred**2).mean(axis=-1, keepdims=True)
+    return centred * jax.lax.rsqrt(variance + epsilon / unit / unit)
+
+
+def inverted_routing(
+    votes: Float[Array, "child parent dim"],
+    parents: Float[Array, "parent dim"] | None = None,
+    *,
+    num_iters: int,
+    normalize: Callable[[Array], Array] = layer_norm,
+    agreement_scale: Float[ArrayLike, ""] = 1.0,
+    mask: Bool[Array, " child"] | None = None,
+) -> InvertedRouted:
+    """Sends each child to the parents that agree with its votes.
+
+    Args:
+        votes: each child's prediction of each parent.
+        parents: where routing starts. With none, the first pass shares evenly.
+        num_iters: the number of passes. A Python int, as a traced bound has no
+            reverse-mode gradient.
+        normalize: turns the (parent, dim) sums of votes into parents.
+        agreement_scale: multiplies the agreement in every pass but the first.
+        mask: false for children that take no part.
+    """
+    if num_iters < 1:
+        raise ValueError(f"num_iters must be at least 1, not {num_iters}.")
+    # With children last, every sum below runs over contiguous memory. As einsums they
+    # would become many tiny matrix products, which are several times slower.
+    votes_t = votes.T
+
+    def agree(parents: Array) -> Array:
+        return (votes_t * parents.T[..., None]).sum(axis=0)
+
+    def pool(agreement: Array) -> tuple[Array, Array]:
+        shares = jax.nn.softmax(agreement, axis=0)
+        if mask is not None:
+            shares *= mask[None]
+        return normalize((shares[None] * votes_t).sum(axis=2).T), shares
+
+    def iterate(_: int, agreement: Array) -> Array:
+        return agreement_scale * agree(pool(agreement)[0])
+
+    first = jnp.zeros_like(votes_t[0]) if parents is None else agree(parents)
+    agreement = jax.lax.fori_loop(1, num_iters, iterate, first, unroll=True)
+    parents, shares = pool(agreement)
+    return InvertedRouted(parents, agreement.T, shares.T)

@@ -1,0 +1,78 @@
+"""Where the cache lives, and how files are written so that a kill loses nothing."""
+
+import contextlib
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import filelock
+import platformdirs
+
+from hrt_jax.errors import InputError
+from hrt_jax.progress import note
+
+
+def cache_dir() -> Path:
+    """The folder for features, downloads and compiled code."""
+    folder = os.environ.get("HRT_JAX_CACHE") or platformdirs.user_cache_dir("hrt_jax")
+    return Path(folder).expanduser().absolute()
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextlib.contextmanager
+def atomic_write(path: Path) -> Iterator[IO[bytes]]:
+    """Opens a file that takes the name `path` only once it is whole."""
+    unfinished = path.with_name(f"{path.name}.part")
+    with unfinished.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+    unfinished.replace(path)
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Lets one command at a time write to `folder`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / ".lock")
+    try:
+        held = lock.acquire(blocking=False)
+    except filelock.Timeout:
+        note(f"Waiting for another command that writes to {folder}")
+        held = lock.acquire()
+    with held:
+        yield
+
+
+def write_json(path: Path, content: Any) -> None:
+    with atomic_write(path) as file:
+        file.write(json.dumps(content, indent=1, allow_nan=False).encode() + b"\n")
+
+
+@contextlib.contextmanager
+def reading(path: Path, fix: str) -> Iterator[None]:
+    """Turns a parser's failure on `path` into a message that ends with `fix`."""
+    if not path.exists():
+        raise InputError(f"{path} is missing. {fix}")
+    try:
+        yield
+    except (InputError, PermissionError, MemoryError):
+        raise
+    except Exception as error:  # Each parser has its own kinds, mostly undocumented.
+        cause = str(error).partition("\n")[0][:200] or type(error).__name__
+        raise InputError(f"{path} is damaged ({cause}). {fix}") from error
+
+
+def check_format(path: Path, found: int, supported: int) -> None:
+    if found > supported:
+        raise InputError(
+            f"{path} has format {found}, and this release reads up to {supported}. "
+            "Upgrade hrt_jax."
+        )

@@ -1,0 +1,30 @@
+"""Downloads, extracts, trains and evaluates: whatever the run folder still lacks."""
+
+from pathlib import Path
+
+from hrt_jax.cli import flags
+from hrt_jax.cli.command import Arguments, command
+from hrt_jax.cli.table import results_table
+
+
+@command
+def main(argv: Arguments) -> None:
+    parser = flags.Parser("train", __doc__)
+    parser.add_argument("--config", required=True, help=flags.CONFIG_HELP)
+    parser.add_argument(
+        "--workdir", type=Path, help="the run folder (default: runs/CONFIG[-VARIANT])"
+    )
+    args, overrides = parser.parse(argv)
+    path, variant = flags.split_config_flag(args.config)
+    config = flags.with_overrides(flags.load_config(path, variant), overrides)
+    name = f"{path.stem}-{variant}" if variant else path.stem
+    workdir = (args.workdir or Path("runs", name)).expanduser()
+
+    from hrt_jax import experiment  # Takes seconds, which a mistyped flag is spared.
+
+    print(results_table(experiment.train(config, workdir)))
+    print(f"Saved in {workdir}")
+
+
+if __name__ == "__main__":
+    main()

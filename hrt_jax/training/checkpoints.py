@@ -1,0 +1,61 @@
+"""The training state after each epoch, kept with Orbax."""
+
+import contextlib
+import dataclasses
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import orbax.checkpoint as ocp
+
+from hrt_jax.storage import reading
+
+# Orbax logs tracebacks of the faults that it also raises.
+logging.getLogger("absl").setLevel(logging.CRITICAL)
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoints:
+    """Holds the last two epochs, so that one remains if the other is damaged."""
+
+    folder: Path
+
+    def last_epoch(self) -> int:
+        """0 before the first checkpoint."""
+        if not self.folder.exists():
+            return 0
+        with self._manager(read_only=True) as manager:
+            return manager.latest_step() or 0
+
+    def save(self, epoch: int, state: Any) -> None:
+        with self._manager(read_only=False) as manager:
+            items = {x: ocp.args.StandardSave(y) for x, y in state._asdict().items()}
+            manager.save(epoch, args=ocp.args.Composite(**items))
+
+    def restore(self, name: str, like: Any) -> Any:
+        """One field of the last saved state, which has the shapes of `like`."""
+        epoch = self.last_epoch()
+        path = self.folder / str(epoch)
+        # Named here, or Orbax would look for the device that wrote the checkpoint.
+        device = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
+        like = jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=device), like
+        )
+        fix = "Delete that folder and run train again, to redo its epoch."
+        with reading(path, fix), self._manager(read_only=True) as manager:
+            items = ocp.args.Composite(**{name: ocp.args.StandardRestore(like)})
+            return manager.restore(epoch, args=items)[name]
+
+    @contextlib.contextmanager
+    def _manager(self, *, read_only: bool) -> Iterator[ocp.CheckpointManager]:
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=None if read_only else 2,
+            read_only=read_only,
+            create=not read_only,
+            cleanup_tmp_directories=not read_only,
+            enable_async_checkpointing=False,
+        )
+        with ocp.CheckpointManager(self.folder.absolute(), options=options) as manager:
+            yield manager

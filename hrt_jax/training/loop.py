@@ -1,0 +1,103 @@
+"""The training loop: epochs, progress, the log and checkpoints."""
+
+import math
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+from tqdm import tqdm
+
+from hrt_jax.compilation import compile_for
+from hrt_jax.errors import InputError
+from hrt_jax.models import Classes, Model, Params
+from hrt_jax.progress import note, progress_bar
+from hrt_jax.training.batches import Batches
+from hrt_jax.training.run_folder import RunFolder
+from hrt_jax.training.step import Batch, Hyperparameters, State, Trainer
+
+
+def fit(
+    config: ConfigDict, model: Model, batches: Batches, classes: Classes, run: RunFolder
+) -> Params:
+    """Trains from the run's last checkpoint, or from the start, to the last epoch."""
+    trainer = Trainer(model, config.train, batches.steps_per_epoch)
+    hyper = Hyperparameters.from_config(config)
+    example = next(batches.epoch(0))
+    start = (jax.random.key(config.seed), example, classes, hyper)
+    done, epochs = run.checkpoints.last_epoch(), config.train.epochs
+    if done:
+        shapes = jax.eval_shape(trainer.init, *start)._asdict()
+        state = State(**{x: run.checkpoints.restore(x, shapes[x]) for x in shapes})
+        note(f"Continuing after epoch {done} of {epochs}")
+    else:
+        state = jax.jit(trainer.init)(*start)
+    if done == epochs:
+        return state.params
+
+    step = compile_for(
+        trainer.step,
+        *(state, example, classes, hyper),
+        precision=config.compute.matmul_precision,
+        donate_first=True,
+    )
+    steps = batches.steps_per_epoch
+    with progress_bar(
+        "Training", total=epochs * steps, done=done * steps, unit="step"
+    ) as bar:
+        for epoch in range(done + 1, epochs + 1):
+            began = time.perf_counter()
+            state, losses = _train_epoch(
+                lambda state, batch: step(state, batch, classes, hyper),
+                state,
+                batches.epoch(epoch),
+                bar,
+                epoch,
+            )
+            seconds = time.perf_counter() - began
+            if not all(np.isfinite(x).all() for x in jax.tree.leaves(state.params)):
+                raise _diverged("weights stopped being finite", epoch)
+            images = steps * batches.size
+            run.log_epoch(
+                {"epoch": epoch, **losses, "images": images, "seconds": seconds}
+            )
+            run.checkpoints.save(epoch, state)
+    return state.params
+
+
+def _train_epoch(
+    step: Callable[[State, Batch], tuple[State, Any]],
+    state: State,
+    batches: Iterable[Batch],
+    bar: tqdm,
+    epoch: int,
+) -> tuple[State, dict[str, float]]:
+    """Returns the new state and each loss term's mean."""
+    history = []
+
+    def finish(losses: dict[str, jax.Array]) -> None:
+        history.append({name: float(value) for name, value in losses.items()})
+        loss = history[-1]["loss"]
+        if not math.isfinite(loss):
+            raise _diverged(f"loss turned {'NaN' if math.isnan(loss) else loss}", epoch)
+        bar.set_postfix_str(f"epoch {epoch}, loss {loss:.3f}", refresh=False)
+        bar.update()
+
+    running = None
+    for batch in batches:
+        # Waiting only now lets a step run while the next batch is read.
+        if running:
+            finish(running)
+        state, running = step(state, batch)
+    finish(running)
+    jax.block_until_ready(state)
+    return state, {x: float(np.mean([row[x] for row in history])) for x in history[0]}
+
+
+def _diverged(what: str, epoch: int) -> InputError:
+    return InputError(
+        f"The {what} in epoch {epoch}, which was not saved. Lower "
+        "--config.train.learning_rate, and use a new --workdir."
+    )

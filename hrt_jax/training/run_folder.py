@@ -1,0 +1,129 @@
+"""A run folder: what was trained, on what, its log, checkpoints and results."""
+
+import contextlib
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+from ml_collections import ConfigDict
+
+from hrt_jax.config import base_config, flatten, is_local
+from hrt_jax.errors import InputError
+from hrt_jax.storage import atomic_write, check_format, reading, write_json
+from hrt_jax.training.checkpoints import Checkpoints
+
+FORMAT = 1
+_LOCK = ".lock"
+_RESTORE = "Restore it, or train again with another --workdir."
+
+
+class RunFolder:
+    def __init__(self, path: Path):
+        self.path = path
+        self.checkpoints = Checkpoints(path / "checkpoints")
+        self._record = path / "run.json"
+        self._semantics = path / "semantics.npz"
+        self._log = path / "log.jsonl"
+        self._results = path / "results.json"
+
+    def config(self) -> ConfigDict:
+        if not self._record.exists():
+            raise InputError(
+                f"{self.path} is not a run folder: it has no {self._record.name}. "
+                "Name the --workdir of a train command."
+            )
+        config = base_config()
+        with reading(self._record, _RESTORE):
+            config.update_from_flattened_dict(flatten(self._read_record()["config"]))
+        return config
+
+    def check_free_for(self, config: ConfigDict) -> None:
+        """Raises unless the folder is new, empty, or a run of the same config."""
+        if not self._record.exists():
+            ours = {_LOCK, f"{self._record.name}.part"}
+            if self.path.exists() and {x.name for x in self.path.iterdir()} - ours:
+                raise InputError(
+                    f"{self.path} holds files and is not a run folder. "
+                    "Name a new or empty --workdir."
+                )
+            return
+        stored = flatten(self.config())
+        if changes := [
+            f"{field} is {stored.get(field)!r} there and {value!r} here"
+            for field, value in flatten(config).items()
+            if stored.get(field) != value and not is_local(field)
+        ]:
+            raise InputError(
+                f"{self.path} holds a run of another config: {'; '.join(changes)}. "
+                "Name another --workdir, or repeat that run's settings to continue it."
+            )
+
+    def check_inputs(self, inputs: Mapping[str, Any]) -> None:
+        """Raises if one of `inputs` is not what the run started with."""
+        stored = self._read_record()["inputs"]
+        if changed := [name for name in inputs if stored.get(name) != inputs[name]]:
+            raise InputError(
+                f"Since the run in {self.path} started, these have changed: "
+                f"{', '.join(changed)}. Bring them back, or name another --workdir."
+            )
+
+    @contextlib.contextmanager
+    def claim(
+        self,
+        config: ConfigDict,
+        inputs: Mapping[str, Any],
+        semantics: Mapping[str, Any],
+    ) -> Iterator[None]:
+        """Starts or reopens the run, and keeps other commands out of it meanwhile."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(self.path / _LOCK).acquire(blocking=False)
+        except filelock.Timeout as error:
+            raise InputError(
+                f"Another command is training in {self.path}. Wait for it, or name "
+                "another --workdir."
+            ) from error
+        with lock:
+            self.check_free_for(config)
+            if not self._record.exists():
+                record = {"config": config.to_dict(), "inputs": inputs}
+                write_json(self._record, {"format": FORMAT, **record})
+            self.check_inputs(inputs)
+            if not self._semantics.exists():
+                with atomic_write(self._semantics) as file:
+                    np.savez(file, **semantics)
+            yield
+
+    def semantics(self) -> dict[str, np.ndarray]:
+        with reading(self._semantics, _RESTORE), np.load(self._semantics) as arrays:
+            return dict(arrays)
+
+    def log(self) -> list[dict[str, Any]]:
+        if not self._log.exists():
+            return []
+        with reading(self._log, _RESTORE):
+            return [json.loads(line) for line in self._log.read_bytes().splitlines()]
+
+    def log_epoch(self, entry: dict[str, Any]) -> None:
+        """Adds a line, in place of any whose epochs a checkpoint never reached."""
+        entries = [x for x in self.log() if x["epoch"] < entry["epoch"]] + [entry]
+        with atomic_write(self._log) as file:
+            file.writelines(json.dumps(x).encode() + b"\n" for x in entries)
+
+    def results(self) -> dict[str, Any] | None:
+        if not self._results.exists():
+            return None
+        with reading(self._results, "Delete it and run train again."):
+            return dict(json.loads(self._results.read_bytes()))
+
+    def write_results(self, results: dict[str, Any]) -> None:
+        write_json(self._results, results)
+
+    def _read_record(self) -> dict[str, Any]:
+        with reading(self._record, _RESTORE):
+            record = json.loads(self._record.read_bytes())
+            check_format(self._record, record["format"], FORMAT)
+            return {key: dict(record[key]) for key in ("config", "inputs")}

@@ -1,0 +1,75 @@
+"""One gradient step, for any model."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import optax
+from jaxtyping import Array, ArrayLike, Int
+from ml_collections import ConfigDict
+
+from hrt_jax.models import Classes, Inputs, Model, Params
+from hrt_jax.training.optimizers import build_optimizer
+
+
+class State(NamedTuple):
+    params: Params
+    optimizer: Any
+
+
+class Batch(NamedTuple):
+    inputs: Inputs
+    labels: Int[ArrayLike, " batch"]
+
+
+class Hyperparameters(NamedTuple):
+    """The settings that enter a step as data, so that `vmap` can vary them."""
+
+    learning_rate: ArrayLike
+    weight_decay: ArrayLike
+    loss_weights: dict[str, ArrayLike]
+
+    @classmethod
+    def from_config(cls, config: ConfigDict) -> "Hyperparameters":
+        train = config.train
+        return cls(
+            train.learning_rate, train.weight_decay, config.loss.weights.to_dict()
+        )
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Trainer:
+    """Pure functions that start and advance the training of `model`."""
+
+    model: Model
+    train: ConfigDict
+    steps_per_epoch: int
+
+    def init(
+        self, key: Array, batch: Batch, classes: Classes, hyper: Hyperparameters
+    ) -> State:
+        params = self.model.init(key, batch.inputs, classes.vectors)
+        return State(params, self._optimizer(hyper).init(params))
+
+    def loss(
+        self, params: Params, batch: Batch, classes: Classes, hyper: Hyperparameters
+    ) -> tuple[Array, dict[str, Array]]:
+        """Returns the weighted total, and the terms with that total as `loss`."""
+        outputs = self.model.apply(params, batch.inputs, classes.vectors)
+        terms = self.model.losses(outputs, batch.labels, classes)
+        total: Any = sum(hyper.loss_weights[name] * x for name, x in terms.items())
+        return total, {"loss": total, **terms}
+
+    def step(
+        self, state: State, batch: Batch, classes: Classes, hyper: Hyperparameters
+    ) -> tuple[State, dict[str, Array]]:
+        gradient = jax.grad(self.loss, has_aux=True)
+        grads, losses = gradient(state.params, batch, classes, hyper)
+        update = self._optimizer(hyper).update
+        updates, optimizer = update(grads, state.optimizer, state.params)
+        return State(optax.apply_updates(state.params, updates), optimizer), losses
+
+    def _optimizer(self, hyper: Hyperparameters) -> optax.GradientTransformation:
+        return build_optimizer(
+            self.train, self.steps_per_epoch, hyper.learning_rate, hyper.weight_decay
+        )

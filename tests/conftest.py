@@ -1,0 +1,32 @@
+import os
+from pathlib import Path
+
+import jax
+import pytest
+
+from hrt_jax.cli.flags import load_config
+
+jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_default_matmul_precision", "float32")  # GPUs default to less.
+
+CONFIGS = Path(__file__).parents[1] / "configs"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    cache = tmp_path_factory.mktemp("cache")
+    os.environ["HRT_JAX_CACHE"] = str(cache)
+    # Many tests compile the same small step.
+    jax.config.update("jax_compilation_cache_dir", str(cache / "compiled"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
+
+
+@pytest.fixture
+def float64():
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture(scope="session")
+def config_of():
+    return lambda name, variant="": load_config(CONFIGS / f"{name}.py", variant)
