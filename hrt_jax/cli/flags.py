@@ -52,7 +52,9 @@ class Parser(argparse.ArgumentParser):
                 known += [_PREFIX + field for field in flatten(base_config())]
                 raise InputError(f"There is no flag {flag}. {_suggest(flag, known)}")
             if not has_value:
-                text = rest.pop(0) if rest and rest[0][:2] != "--" else "true"
+                if not rest or rest[0].startswith("--"):
+                    raise InputError(f"{flag} needs a value: {flag}=VALUE.")
+                text = rest.pop(0)
             overrides[flag.removeprefix(_PREFIX)] = text
         return flags, overrides
 

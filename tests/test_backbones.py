@@ -1,0 +1,86 @@
+import jax
+import numpy as np
+import pytest
+import tiny_checkpoints as tiny
+from PIL import Image
+
+from hrt_jax.backbones import load_backbone
+from hrt_jax.backbones.images import Preprocessing, load_pixels
+from hrt_jax.backbones.winograd import convolve_3x3
+from hrt_jax.errors import InputError
+
+
+@pytest.mark.parametrize(
+    ("case", "options"),
+    [(name, {}) for name in tiny.CASES]
+    + [(name, {"timm": True}) for name in ("bottleneck", "basic")],
+)
+def test_outputs_equal_those_stored_from_pytorch(tmp_path, case, options):
+    write, last_stride = tiny.CASES[case]
+    name = write(tmp_path / "model", **options)
+    outputs = load_backbone(name, image_size=42, last_stride=last_stride)(tiny.PIXELS)
+    with np.load(tiny.TORCH_OUTPUTS) as stored:
+        for kind, actual in zip(("regions", "summary"), outputs, strict=True):
+            np.testing.assert_allclose(actual, stored[f"{case}/{kind}"], 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (6, 7)])
+def test_winograd_equals_a_plain_convolution(size):
+    rng = np.random.default_rng(0)
+    maps, kernel = rng.normal(size=(2, *size, 4)), rng.normal(size=(3, 3, 4, 5))
+    plain = jax.lax.conv_general_dilated(
+        maps, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
+    )
+    np.testing.assert_allclose(jax.jit(convolve_3x3)(maps, kernel), plain, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"downsample_in_bottleneck": True},
+        {"timm": True, "architecture": "resnetblur50"},
+    ],
+)
+def test_variants_that_compute_something_else_are_refused(tmp_path, config):
+    with pytest.raises(InputError, match="not supported"):
+        load_backbone(tiny.resnet(tmp_path / "model", **config))
+
+
+def test_dinov2_needs_a_multiple_of_its_patch(tmp_path):
+    with pytest.raises(InputError, match="multiple of 14, such as 56"):
+        load_backbone(tiny.dinov2(tmp_path / "model"), image_size=50)
+
+
+def test_damaged_and_missing_weights_are_named(tmp_path):
+    name = tiny.resnet(tmp_path / "model")
+    weights = tmp_path / "model/model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-9])
+    with pytest.raises(InputError, match=r"model\.safetensors is damaged"):
+        load_backbone(name)
+    weights.unlink()
+    with pytest.raises(InputError, match=r"model\.safetensors is missing"):
+        load_backbone(name)
+    with pytest.raises(InputError, match="no folder"):
+        load_backbone(str(tmp_path / "absent"))
+
+
+def test_views_are_the_centre_and_mirrored_random_crops(tmp_path):
+    ramp = np.tile(np.arange(20, dtype=np.uint8), (8, 1))
+    Image.fromarray(ramp).save(path := tmp_path / "ramp.png")
+
+    def first_row(seed):
+        return load_pixels(path, Preprocessing(8, "bilinear"), augment_seed=seed)[
+            0, :, 0
+        ]
+
+    assert first_row(None).tolist() == list(range(6, 14))
+    crops = np.array([first_row(seed) for seed in range(80)], int)
+    assert (np.diff(crops) == -1).all()
+    assert set(crops[:, -1]) == set(range(13))
+
+
+def test_sixteen_bit_grey_is_scaled_not_clipped(tmp_path):
+    Image.fromarray(np.full((8, 8), 100 * 257, np.uint16)).save(tmp_path / "deep.png")
+    assert (
+        load_pixels(tmp_path / "deep.png", Preprocessing(8, "bilinear")) == 100
+    ).all()

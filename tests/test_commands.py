@@ -1,0 +1,230 @@
+"""train, evaluate and extract, on a tiny CUB."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import filelock
+import numpy as np
+import orbax.checkpoint as ocp
+import pytest
+import tiny_cub
+from PIL import Image
+
+from hrt_jax import evaluate, extract, train
+from hrt_jax.config import flatten
+from hrt_jax.training.checkpoints import Checkpoints
+
+TINY = [
+    "--config=cub:released",
+    "--config.semantics.attribute_vectors=random",
+    "--config.backbone.name=random-resnet",
+    "--config.backbone.image_size=16",
+    "--config.model.primary_capsules=3",
+    "--config.train.batch_size=6",
+    "--config.train.epochs=3",
+]
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    return tiny_cub.write(tmp_path_factory.mktemp("cub"))
+
+
+@pytest.fixture(scope="module")
+def run_train(root):
+    def run_train(workdir, *flags):
+        train.main(
+            [*TINY, f"--config.data.root={root}", f"--workdir={workdir}", *flags]
+        )
+        return workdir
+
+    return run_train
+
+
+@pytest.fixture(scope="module")
+def finished(run_train, tmp_path_factory):
+    return run_train(tmp_path_factory.mktemp("run"))
+
+
+def weights(workdir):
+    return flatten(ocp.StandardCheckpointer().restore(workdir / "checkpoints/3/params"))
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def fails(message):
+    return pytest.raises(SystemExit, match=f"(?s)^error: .*{message}")
+
+
+def test_a_run_leaves_a_log_and_results(finished):
+    log = [json.loads(x) for x in (finished / "log.jsonl").read_text().splitlines()]
+    assert [entry["epoch"] for entry in log] == [1, 2, 3]
+    assert log[-1]["loss"] < log[0]["loss"]
+    results = json.loads((finished / "results.json").read_text())
+    assert results.keys() >= {"zsl_top1", "gzsl_unseen", "gzsl_seen", "gzsl_h"}
+    assert (results["gamma"], results["scored_on"]) == (1.5, "test")
+    seconds = sum(entry["seconds"] for entry in log)
+    assert results["train_images_per_second"] == pytest.approx(36 / seconds)
+
+
+def test_evaluate_repeats_the_results_after_run_and_data_have_moved(
+    finished, root, tmp_path, capsys
+):
+    workdir = shutil.copytree(finished, tmp_path / "run")
+    expected = json.loads((workdir / "results.json").read_text())
+    (workdir / "results.json").unlink()
+    moved, before = shutil.copytree(root, tmp_path / "data"), contents(workdir)
+    evaluate.main([f"--workdir={workdir}", "--json", "--config.data.root", str(moved)])
+    assert json.loads(capsys.readouterr().out) == expected
+    assert contents(workdir) == before
+
+
+def test_a_finished_run_is_printed_and_left_as_it_is(run_train, finished, capsys):
+    before = contents(finished)
+    run_train(finished)
+    assert "Harmonic mean" in capsys.readouterr().out
+    assert contents(finished) == before
+
+
+def test_a_resumed_run_equals_an_unbroken_one(
+    run_train, finished, tmp_path, monkeypatch
+):
+    save = Checkpoints.save
+
+    def interrupt_the_second(self, epoch, state):
+        if epoch == 2:
+            raise KeyboardInterrupt
+        save(self, epoch, state)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Checkpoints, "save", interrupt_the_second)
+        with pytest.raises(SystemExit, match="130"):
+            run_train(tmp_path)
+    with fails("finished 1 of 3 epochs"):
+        evaluate.main([f"--workdir={tmp_path}"])
+    run_train(tmp_path)
+    np.testing.assert_equal(weights(tmp_path), weights(finished))
+    assert len((tmp_path / "log.jsonl").read_text().splitlines()) == 3
+
+
+def test_test_images_change_no_weight(run_train, finished, root, tmp_path):
+    changed = shutil.copytree(root, tmp_path / "data")
+    for name in tiny_cub.NAMES:
+        if tiny_cub.part_of(name) != "trainval":
+            Image.new("RGB", (20, 20), "red").save(
+                changed / "CUB_200_2011/images" / name
+            )
+    flag = f"--config.data.root={changed}"
+    np.testing.assert_equal(
+        weights(run_train(tmp_path / "run", flag)), weights(finished)
+    )
+    with fails("have changed: images"):
+        run_train(finished, flag)
+    with fails("have changed: images"):
+        evaluate.main([f"--workdir={finished}", flag])
+
+
+def test_other_runs_and_other_files_are_not_overwritten(run_train, finished, tmp_path):
+    before = contents(finished)
+    with fails("another config: train.epochs is 3 there and 4 here"):
+        run_train(finished, "--config.train.epochs=4")
+    assert contents(finished) == before
+    (tmp_path / "thesis.tex").touch()
+    with fails("not a run folder"):
+        run_train(tmp_path)
+    with fails("not a run folder"):
+        evaluate.main([f"--workdir={tmp_path}"])
+
+
+def test_two_commands_cannot_share_a_run(run_train, tmp_path):
+    with filelock.FileLock(tmp_path / ".lock"), fails("Another command"):
+        run_train(tmp_path)
+
+
+def test_a_diverged_run_stops_and_saves_nothing(run_train, tmp_path):
+    with fails("loss turned NaN in epoch 1.*learning_rate"):
+        run_train(tmp_path, "--config.train.learning_rate=1e30")
+    assert not {"checkpoints", "results.json"} & {x.name for x in tmp_path.iterdir()}
+
+
+def test_a_damaged_checkpoint_is_named_and_can_be_redone(run_train, finished, tmp_path):
+    workdir = shutil.copytree(finished, tmp_path / "run")
+    last = workdir / "checkpoints/3"
+    for path in contents(last / "params"):
+        path.write_bytes(path.read_bytes()[:20])
+    with fails("checkpoints/3 is damaged.*Delete"):
+        evaluate.main([f"--workdir={workdir}"])
+    shutil.rmtree(last)
+    np.testing.assert_equal(weights(run_train(workdir)), weights(finished))
+
+
+def test_a_newer_run_format_is_refused(finished, tmp_path):
+    record = json.loads((finished / "run.json").read_text())
+    (tmp_path / "run.json").write_text(json.dumps(record | {"format": 99}))
+    with fails("format 99.*Upgrade"):
+        evaluate.main([f"--workdir={tmp_path}"])
+
+
+def test_extracted_features_must_fit_the_config(run_train, root, tmp_path, capsys):
+    flag = f"--config.features.dir={tmp_path / 'features'}"
+    extract.main([*TINY, f"--images={root}", flag])
+    assert capsys.readouterr().out.strip() == str(tmp_path / "features")
+    for view in ("centre", "augmented"):
+        shard = np.load(tmp_path / "features" / view / "regions-00000.npy")
+        assert shard.shape == (30, 4, 256)
+    with fails("do not fit the config: last_stride is 1 there and 2"):
+        run_train(tmp_path / "run", flag, "--config.backbone.last_stride=2")
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--config.train.epoch=2", "Did you mean train.epochs?"),
+        ("--config.epochs=2", "Did you mean train.epochs?"),
+        ("--workdri=x", "Did you mean --workdir?"),
+        ("--config.train.epochs=2.5", "takes a whole number"),
+        ("--config.train.epochs=0", "must be above 0"),
+        ("--config.train.learning_rate=nan", "must be finite"),
+        ("--config.seed=-1", "must not be negative"),
+        ("--config.features.second_view=maybe", "true or false"),
+        ("--config.data.root", "needs a value"),
+        ("--config.train.optimizer=sgd", "Known: rmsprop, adamw"),
+        ("--config.data.name=birds", "Known: cub, creatures"),
+        ("--config=cub:relaesed", "Known: released, printed"),
+        ("--config=cube", "no config file cube.*cub, demo"),
+    ],
+)
+def test_mistyped_flags_are_named(run_train, tmp_path, flag, message):
+    with fails(message):
+        run_train(tmp_path / "run", flag)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("config.train.epoks = 3", "line 4.*epoks"),
+        ("config.train.epochs = 'x'", "line 4.*epochs"),
+        ("config.train.epochs = (", "SyntaxError"),
+    ],
+)
+def test_faults_in_a_config_file_are_placed(tmp_path, line, message):
+    lines = ["config = base_config()", line, "return config"]
+    (path := tmp_path / "mine.py").write_text(
+        "from hrt_jax.config import base_config\ndef get_config():\n "
+        + "\n ".join(lines)
+    )
+    with fails(message):
+        train.main([f"--config={path}"])
+
+
+def test_a_fault_ends_the_process_with_one_line(tmp_path):
+    command = [sys.executable, "-m", "hrt_jax", "train", "--config=demo", "--seed=1"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 1
+    assert done.stderr.count("\n") == 1
+    assert "no flag --seed" in done.stderr

@@ -1,0 +1,142 @@
+"""Optional: needs torch, transformers and timm, and downloads about 500 MB.
+
+Run as a script, it writes the PyTorch outputs that test_backbones.py compares with.
+"""
+
+import json
+import runpy
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tiny_checkpoints as tiny
+from released_reference import REFERENCE, as_params
+
+from hrt_jax.backbones import load_backbone
+
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+timm = pytest.importorskip("timm")
+
+
+def torch_features(model, pixels, last_stride):
+    images = (pixels / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    images = torch.tensor(images).float().permute(0, 3, 1, 2)
+    model.eval().requires_grad_(False)
+    if isinstance(model, transformers.Dinov2Model):
+        tokens = model(images).last_hidden_state.numpy()
+        return tokens[:, 1:], tokens[:, 0]
+    is_timm = isinstance(model, timm.models.ResNet)
+    for layer in (model.layer4 if is_timm else model.encoder.stages[-1]).modules():
+        if getattr(layer, "stride", None) == (2, 2):
+            layer.stride = (last_stride, last_stride)
+    maps = (
+        model.forward_features(images) if is_timm else model(images).last_hidden_state
+    )
+    patches = maps.flatten(2).mT.numpy()
+    return patches, patches.mean(axis=1)
+
+
+def assert_parity(name, model, size, last_stride):
+    pixels = np.random.default_rng(0).integers(256, size=(1, size, size, 3), dtype="u1")
+    ours = load_backbone(name, image_size=size, last_stride=last_stride)(pixels)
+    theirs = torch_features(model, pixels, last_stride)
+    for actual, expected in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(actual, expected, atol=1e-4 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "last_stride"),
+    [
+        ("microsoft/resnet-50", 224, 1),
+        ("microsoft/resnet-50", 224, 2),
+        ("timm/resnet18.a1_in1k", 224, 1),
+        ("facebook/dinov2-small", 224, 1),
+        ("facebook/dinov2-small", 532, 1),
+        ("facebook/dinov2-base", 98, 1),
+    ],
+)
+def test_pretrained_models(name, size, last_stride):
+    if name.startswith("timm/"):
+        model = timm.create_model(name.removeprefix("timm/"), pretrained=True)
+    else:
+        model = transformers.AutoModel.from_pretrained(name)
+    assert_parity(name, model, size, last_stride)
+
+
+def test_resnet101_on_random_weights(tmp_path):
+    from safetensors.torch import save_file
+
+    torch.manual_seed(0)
+    model = timm.create_model("resnet101", zero_init_last=False)
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            for values in (layer.weight, layer.running_var):
+                values.data.uniform_(0.5, 1)
+            for values in (layer.bias, layer.running_mean):
+                values.data.normal_(0, 0.2)
+    save_file(model.state_dict(), tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text(json.dumps({"architecture": "resnet101"}))
+    assert_parity(str(tmp_path), model, 224, last_stride=1)
+
+
+def tiny_outputs(folder):
+    outputs = {}
+    for case, (write, last_stride) in tiny.CASES.items():
+        model = transformers.AutoModel.from_pretrained(write(folder / case))
+        regions, summary = torch_features(model, tiny.PIXELS, last_stride)
+        outputs |= {f"{case}/regions": regions, f"{case}/summary": summary}
+    return outputs
+
+
+def test_the_stored_outputs_are_pytorchs(tmp_path):
+    with np.load(tiny.TORCH_OUTPUTS) as stored:
+        for name, expected in tiny_outputs(tmp_path).items():
+            np.testing.assert_allclose(stored[name], expected, 1e-5, 1e-5)
+
+
+@pytest.mark.parametrize("variant", ["released", ""])
+def test_the_benchmarks_pytorch_model_is_ours(float64, config_of, variant):
+    import jax
+
+    from hrt_jax.config import flatten
+    from hrt_jax.models import MODELS, Classes, Inputs
+    from hrt_jax.training.step import Batch, Hyperparameters, Trainer
+
+    config = config_of("cub", variant)
+    config.model.primary_capsules = 6
+    params = as_params("param")
+    if not variant:
+        layer = np.random.default_rng(0).normal(size=(6, 25))
+        params["patch_routing"] |= {
+            "activation_layer": layer,
+            "beta": 0.3,
+            "gamma": 0.2,
+        }
+    params = jax.tree.map(np.asarray, params)
+    patches, labels, vectors, is_unseen = (
+        REFERENCE[f"input/{name}"]
+        for name in ("patches", "labels", "class_attributes", "is_unseen")
+    )
+    classes = Classes(vectors, is_unseen, np.where(is_unseen, 1.0, -0.5))
+    batch = Batch(Inputs(patches, np.ones(patches.shape[:2], bool), None), labels)
+    trainer = Trainer(
+        MODELS["hrt"](config, params["attribute_vectors"]), config.train, 1
+    )
+    gradient = jax.jit(jax.grad(trainer.loss, has_aux=True))
+    grads, _ = gradient(params, batch, classes, Hyperparameters.from_config(config))
+
+    peer = runpy.run_path(str(Path(__file__).parents[1] / "tools/torch_hrt.py"))
+    weights = {
+        k: torch.tensor(v, requires_grad=True) for k, v in flatten(params).items()
+    }
+    tensors = map(torch.tensor, (patches, labels, *classes))
+    peer["loss"](config, weights, *tensors).backward()
+    for name, grad in flatten(grads).items():
+        np.testing.assert_allclose(weights[name].grad, grad, 1e-6, 1e-12, err_msg=name)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(tiny.TORCH_OUTPUTS, **tiny_outputs(Path(folder)))
