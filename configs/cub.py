@@ -44,5 +44,21 @@ def get_config(variant: str = "") -> ConfigDict:
     if variant:
         return with_variant(config, VARIANTS, variant)
 
-    # Ours, chosen on validation classes.
+    # Ours, chosen on validation classes: see docs/results.md.
+    config.model.shared_votes = True
+    config.model.init.votes = "attributes"
+    config.model.init.parent_bias = 32.0
+    config.model.init.pose_bias_scale = 3.0
+    config.train.optimizer = "adam"
+    config.train.schedule = "cosine"
+    config.train.epochs = 4
+    config.train.learning_rate = 2.5e-3
+    config.train.rate_scales.patch_routing = 0.2
+    config.train.rate_scales.attribute_routing = 2.0
+    config.train.rate_scales.attribute_capsules = 4.0
+    config.train.rate_scales.attribute_vectors = 4.0
+    config.train.weight_decay = 1e-4
+    config.train.decay_scales.patch_routing = 0.0
+    config.train.decay_scales.attribute_routing = 0.0
+    config.train.decay_scales.attribute_capsules = 0.0
     return config

@@ -20,12 +20,17 @@ def get_config(variant: str = "") -> ConfigDict:
 
     # Ours, chosen on validation classes.
     config.model.primary_capsules = 16
-    config.model.init.parent_norm_scale = 8.0
-    config.model.init.positions_alike = True
-    config.model.init.score_scale = 0.0
-    config.train.optimizer = "adamw"
+    config.model.shared_votes = True
+    config.model.init.votes = "attributes"
+    config.model.init.parent_bias = 32.0
+    config.loss.weights.regression = 0.003
+    config.gamma.seen = 0.0
+    config.gamma.unseen = 0.5
+    config.train.optimizer = "adam"
     config.train.schedule = "cosine"
     config.train.learning_rate = 2e-2
+    config.train.rate_scales.patch_routing = 0.2
+    config.train.weight_decay = 0.0
     config.train.batch_size = 20
-    config.train.epochs = 12
+    config.train.epochs = 15
     return with_variant(config, {}, variant)

@@ -11,6 +11,14 @@ from ml_collections import ConfigDict
 
 from hrt_jax.errors import InputError
 
+_WEIGHT_GROUPS = (
+    "patch_routing",
+    "attribute_routing",
+    "attribute_capsules",
+    "attribute_vectors",
+    "decoder",
+)
+
 
 def base_config() -> ConfigDict:
     """HRT with real EM routing and its authors' recipe. Locked, so typos raise."""
@@ -37,12 +45,8 @@ def base_config() -> ConfigDict:
                 "vote_softmax": True,
                 "agreement_scale": 0.25,
                 "train_attributes": True,
-                "init": {
-                    "parent_norm_scale": 1.0,
-                    "vote_scale": 1.0,
-                    "positions_alike": False,
-                    "score_scale": 1.0,
-                },
+                "shared_votes": False,
+                "init": {"votes": "random", "parent_bias": 0.0, "pose_bias_scale": 1.0},
             },
             "loss": {
                 "weights": {
@@ -61,6 +65,8 @@ def base_config() -> ConfigDict:
                 "optimizer": "rmsprop",
                 "learning_rate": 1e-4,
                 "weight_decay": 1e-4,
+                "rate_scales": dict.fromkeys(_WEIGHT_GROUPS, 1.0),
+                "decay_scales": dict.fromkeys(_WEIGHT_GROUPS, 1.0),
                 "schedule": "step",
                 "cut_after_epoch": 33,
             },
@@ -78,9 +84,10 @@ def base_config() -> ConfigDict:
 CHOICES: dict[str, tuple[Any, ...]] = {
     "backbone.last_stride": (1, 2),
     "model.patch_routing": ("em", "mean"),
+    "model.init.votes": ("random", "attributes"),
     "loss.calibration": ("unseen_mass", "cross_entropy"),
     "loss.regression": ("mean", "sum"),
-    "train.optimizer": ("rmsprop", "adamw"),
+    "train.optimizer": ("rmsprop", "adam"),
     "train.schedule": ("step", "cosine"),
     "compute.matmul_precision": ("default", "bfloat16", "tensorfloat32", "float32"),
 }

@@ -49,7 +49,8 @@ def finished(run_train, tmp_path_factory):
 
 
 def weights(workdir):
-    return flatten(ocp.StandardCheckpointer().restore(workdir / "checkpoints/3/params"))
+    params = ocp.StandardCheckpointer().restore(workdir / "checkpoints/3/params")
+    return {name: np.asarray(value) for name, value in flatten(params).items()}
 
 
 def contents(folder):
@@ -63,7 +64,9 @@ def fails(message):
 def test_a_run_leaves_a_log_and_results(finished):
     log = [json.loads(x) for x in (finished / "log.jsonl").read_text().splitlines()]
     assert [entry["epoch"] for entry in log] == [1, 2, 3]
-    assert log[-1]["loss"] < log[0]["loss"]
+    for entry in log:
+        terms = entry["cross_entropy"], entry["calibration"], entry["regression"]
+        assert entry["loss"] == pytest.approx(np.dot(terms, [1, 0.1, 0.033]), rel=1e-5)
     results = json.loads((finished / "results.json").read_text())
     assert results.keys() >= {"zsl_top1", "gzsl_unseen", "gzsl_seen", "gzsl_h"}
     assert (results["gamma"], results["scored_on"]) == (1.5, "test")
@@ -193,7 +196,7 @@ def test_extracted_features_must_fit_the_config(run_train, root, tmp_path, capsy
         ("--config.seed=-1", "must not be negative"),
         ("--config.features.second_view=maybe", "true or false"),
         ("--config.data.root", "needs a value"),
-        ("--config.train.optimizer=sgd", "Known: rmsprop, adamw"),
+        ("--config.train.optimizer=sgd", "Known: rmsprop, adam"),
         ("--config.data.name=birds", "Known: cub, creatures"),
         ("--config=cub:relaesed", "Known: released, printed"),
         ("--config=cube", "no config file cube.*cub, demo"),

@@ -13,7 +13,8 @@ from hrt_jax.features.extraction import extract_features
 
 
 def rows_of_pixels(weights, images):
-    return images.reshape(*images.shape[:2], -1) * weights, images.mean(axis=(1, 2))
+    rows = images.reshape(*images.shape[:2], -1) * weights
+    return rows, rows.mean(axis=1)
 
 
 UNSCALED = Preprocessing(4, "bilinear", mean=(0, 0, 0), std=(1 / 255,) * 3)

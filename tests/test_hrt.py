@@ -7,7 +7,7 @@ from scipy.special import expit, log_softmax, softmax
 from hrt_jax.config import flatten
 from hrt_jax.models import MODELS, Classes, Inputs, losses
 from hrt_jax.models.hrt_encoder import PatchRouting
-from hrt_jax.models.hrt_setup import factor_analysis
+from hrt_jax.models.hrt_init import factor_analysis
 from hrt_jax.routing import em_routing, inverted_routing
 from hrt_jax.training.step import Batch, Hyperparameters, Trainer
 

@@ -108,6 +108,8 @@ def test_the_benchmarks_pytorch_model_is_ours(float64, config_of, variant):
     config.model.primary_capsules = 6
     params = as_params("param")
     if not variant:
+        routing = params["attribute_routing"]
+        routing["transform"] = routing["transform"][..., :1]
         layer = np.random.default_rng(0).normal(size=(6, 25))
         params["patch_routing"] |= {
             "activation_layer": layer,

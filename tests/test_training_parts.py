@@ -26,24 +26,39 @@ def test_batches_take_half_from_each_view_and_keep_their_labels():
     assert seen[:4] != next(batches.epoch(2)).labels.tolist()
 
 
-def rates(steps_per_epoch, **fields):
+def updates(steps_per_epoch, *, gradient=1.0, weight_decay=0.0, **fields):
     """Adam moves a weight with a constant gradient by the rate itself."""
     train = base_config().train
-    train.update(optimizer="adamw", **fields)
-    optimizer = build_optimizer(train, steps_per_epoch, 0.5, 0.0)
-    weight, state = jnp.ones(()), optimizer.init(jnp.ones(()))
+    train.update(optimizer="adam", **fields)
+    optimizer = build_optimizer(train, steps_per_epoch, 0.5, weight_decay)
+    weights = dict.fromkeys(["decoder", "patch_routing"], jnp.ones(()))
+    state = optimizer.init(weights)
     for _ in range(train.epochs * steps_per_epoch):
-        update, state = optimizer.update(jnp.ones(()), state, weight)
-        yield -float(update)
+        grads = dict.fromkeys(weights, jnp.array(gradient))
+        update, state = optimizer.update(grads, state, weights)
+        yield {name: -float(value) for name, value in update.items()}
+
+
+def rates(steps_per_epoch, **fields):
+    return [update["decoder"] for update in updates(steps_per_epoch, **fields)]
+
+
+def test_rate_and_decay_can_differ_between_groups_of_weights():
+    slower = next(updates(1, rate_scales={"decoder": 0.2}))
+    assert slower == pytest.approx({"decoder": 0.1, "patch_routing": 0.5}, rel=1e-4)
+    spared = next(
+        updates(1, gradient=0.0, weight_decay=0.1, decay_scales={"decoder": 0})
+    )
+    assert spared == pytest.approx({"decoder": 0, "patch_routing": 0.5}, rel=1e-4)
 
 
 def test_the_step_schedule_cuts_after_the_named_epoch():
-    found = list(rates(2, epochs=3, cut_after_epoch=2))
+    found = rates(2, epochs=3, cut_after_epoch=2)
     assert found == pytest.approx([0.5] * 4 + [0.05] * 2, rel=1e-4)
 
 
 def test_the_cosine_schedule_warms_up_and_ends_near_zero():
-    found = list(rates(10, epochs=4, schedule="cosine"))
+    found = rates(10, epochs=4, schedule="cosine")
     assert found[:3] == pytest.approx([0.25, 0.375, 0.5], rel=1e-4)
     assert (np.diff(found[2:]) < 0).all()
     assert found[-1] < 0.01

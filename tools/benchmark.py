@@ -93,8 +93,8 @@ def train_torch(setup: Setup, folder: Path) -> list[float]:
         "lr": config.train.learning_rate,
         "weight_decay": config.train.weight_decay,
     }
-    if config.train.optimizer == "adamw":
-        optimizer = torch.optim.AdamW(weights.values(), **options)
+    if config.train.optimizer == "adam":
+        optimizer = torch.optim.Adam(weights.values(), **options)
     else:
         optimizer = torch.optim.RMSprop(weights.values(), momentum=0.9, **options)
     seconds = []

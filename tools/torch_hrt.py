@@ -1,6 +1,6 @@
 """HRT in plain, eager PyTorch: the peer in benchmark.py.
 
-It has every saving of the JAX model that PyTorch can express: T is folded into the
+Like the JAX model it multiplies weights together once a step: T is folded into the
 pose layer, and the attribute vectors into the decoder. It takes the same weights.
 """
 

@@ -17,15 +17,12 @@ class Decoded(NamedTuple):
 class Decoder(nn.Module):
     """Returns the function for one image, with the attribute vectors multiplied in."""
 
-    initial_score_scale: float = 1.0
-
     @nn.compact
     def __call__(
         self, attribute_vectors: Float[Array, "attr word"], channels: int
     ) -> Callable[[Float[Array, "attr channel"]], Decoded]:
         shape = (attribute_vectors.shape[1], channels)
-        normal = nn.initializers.normal(self.initial_score_scale)
-        score_kernel = self.param("score_kernel", normal, shape)
+        score_kernel = self.param("score_kernel", nn.initializers.normal(1.0), shape)
         gate_kernel = self.param("gate_kernel", nn.initializers.zeros, shape)
         score_keys = attribute_vectors @ score_kernel
         gate_keys = attribute_vectors @ gate_kernel

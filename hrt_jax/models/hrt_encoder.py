@@ -94,25 +94,17 @@ class AttributeRouting(nn.Module):
     num_iters: int = 2
     vote_softmax: bool = True
     agreement_scale: float = 0.25
-    initial_norm_scale: float = 1.0
-    initial_vote_scale: float = 1.0
-    start_positions_alike: bool = False
+    shared_votes: bool = False
 
     @nn.compact
     def __call__(
         self, attribute_capsules: Float[Array, "attr dim"], num_patches: int
     ) -> Callable[[Capsules, Bool[Array, " patch"]], Float[Array, "attr patch"]]:
         num_attributes = len(attribute_capsules)
-
-        def normal(key: Array, shape: tuple[int, ...]) -> Array:
-            drawn = (*shape[:-1], 1) if self.start_positions_alike else shape
-            deviation = (num_attributes / (SIDE * num_patches)) ** 0.5
-            values = self.initial_vote_scale * deviation * jax.random.normal(key, drawn)
-            return jnp.broadcast_to(values, shape)
-
-        shape = (SIDE, SIDE, num_attributes, num_patches)
-        transform = self.param("transform", normal, shape)
-        normalize = CapsuleNorm(self.initial_norm_scale, name="norm")(CAPSULE_DIM)
+        shape = (SIDE, SIDE, num_attributes, 1 if self.shared_votes else num_patches)
+        deviation = (num_attributes / (SIDE * num_patches)) ** 0.5
+        transform = self.param("transform", nn.initializers.normal(deviation), shape)
+        normalize = CapsuleNorm(name="norm")(CAPSULE_DIM)
 
         def agreement(capsules: Capsules, mask: Array) -> Array:
             # Copied to each attribute by a product: its gradient is then a product

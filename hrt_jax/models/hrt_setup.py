@@ -1,14 +1,13 @@
 """HRT as a config describes it: its modules, initial weights and loss terms."""
 
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
 from hrt_jax.models import losses
 from hrt_jax.models.hrt import HRT, HrtOutputs
-from hrt_jax.models.hrt_decoder import Decoder
-from hrt_jax.models.hrt_encoder import CAPSULE_DIM, AttributeRouting, PatchRouting
+from hrt_jax.models.hrt_encoder import AttributeRouting, PatchRouting
+from hrt_jax.models.hrt_init import initial_weights
 from hrt_jax.models.layers import unit_length
 from hrt_jax.models.records import Classes, Inputs, Model, Params
 
@@ -19,11 +18,8 @@ def build_hrt(
     module = _module(config, word_dim=attribute_vectors.shape[1])
 
     def init(key: Array, inputs: Inputs, class_vectors: Array) -> Params:
-        params = dict(module.init(key, inputs, class_vectors)["params"])
-        capsules = factor_analysis(attribute_vectors, CAPSULE_DIM)
-        params["attribute_vectors"] = unit_length(jnp.asarray(attribute_vectors))
-        params["attribute_capsules"] = unit_length(jnp.asarray(capsules))
-        return params
+        params = module.init(key, inputs, class_vectors)["params"]
+        return initial_weights(params, attribute_vectors, config.model.init)
 
     def apply(params: Params, inputs: Inputs, class_vectors: Array) -> HrtOutputs:
         return module.apply({"params": params}, inputs, class_vectors)  # type: ignore[return-value]
@@ -48,18 +44,6 @@ def build_hrt(
     return Model(init, apply, terms)
 
 
-def factor_analysis(
-    vectors: Float[np.ndarray, "attr word"], dim: int
-) -> Float[np.ndarray, "attr dim"]:
-    """Each vector's `dim` factors, with zeros for those that too few vectors lack."""
-    from sklearn.decomposition import FactorAnalysis  # Slow to import; rarely needed.
-
-    count = min(dim, len(vectors) - 1, vectors.shape[1])
-    analysis = FactorAnalysis(count, random_state=0)
-    factors = analysis.fit_transform(vectors.astype(np.float64))
-    return np.pad(factors, ((0, 0), (0, dim - count))).astype(vectors.dtype)
-
-
 def _module(config: ConfigDict, *, word_dim: int) -> HRT:
     model = config.model
     return HRT(
@@ -74,11 +58,8 @@ def _module(config: ConfigDict, *, word_dim: int) -> HRT:
             num_iters=model.inverted_iterations,
             vote_softmax=model.vote_softmax,
             agreement_scale=model.agreement_scale,
-            initial_norm_scale=model.init.parent_norm_scale,
-            initial_vote_scale=model.init.vote_scale,
-            start_positions_alike=model.init.positions_alike,
+            shared_votes=model.shared_votes,
         ),
-        Decoder(initial_score_scale=model.init.score_scale),
         word_dim=word_dim,
         unit_patches=model.unit_patches,
         train_attributes=model.train_attributes,

@@ -53,13 +53,9 @@ def unfused(value: Array) -> Array:
 class CapsuleNorm(nn.Module):
     """LayerNorm's weights. Gives a plain function, which JAX's loops can call."""
 
-    initial_scale: float = 1.0
-
     @nn.compact
     def __call__(self, dim: int) -> Callable[[Array], Array]:
-        scale = self.param(
-            "scale", nn.initializers.constant(self.initial_scale), (dim,)
-        )
+        scale = self.param("scale", nn.initializers.ones, (dim,))
         bias = self.param("bias", nn.initializers.zeros, (dim,))
         return jnp.vectorize(
             lambda capsule: layer_norm(capsule) * scale + bias, signature="(d)->(d)"

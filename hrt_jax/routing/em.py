@@ -54,7 +54,8 @@ def em_routing(
     # Keeps ratios of variances, and their gradients, finite for votes of any size.
     unit = jax.lax.stop_gradient(jnp.maximum(jnp.abs(votes_t).max(), 1.0))
     votes_t *= 1 / unit
-    floor = jnp.maximum(variance_floor / unit / unit, jnp.finfo(votes.dtype).eps ** 2)
+    epsilon = jnp.finfo(votes_t.dtype).eps
+    floor = jnp.maximum(variance_floor / unit / unit, epsilon**2)
 
     def m_step(shares: Array) -> tuple[Array, Array, Array]:
         weights = shares * activations[None]
@@ -62,7 +63,9 @@ def em_routing(
         weights = (weights / (mass[:, None] + _SMALLEST_MASS))[None]
         mean = (weights * votes_t).sum(axis=2)
         spread = (weights * (votes_t - mean[..., None]) ** 2).sum(axis=2)
-        variance = spread + floor
+        # Differences as small as the mean's rounding error must not steer the shares.
+        rounding = jax.lax.stop_gradient(100 * epsilon * mean)
+        variance = spread + floor + rounding**2
         nats = jnp.log(2 * jnp.pi * variance) + 2 * jnp.log(unit) + spread / variance
         cost = mass * nats.sum(axis=0) / 2
         return mean, variance, inverse_temperature * (beta - gamma * mass - cost)
@@ -73,7 +76,7 @@ def em_routing(
         return -(distance.sum(axis=0) + jnp.log(variance).sum(axis=0)[:, None]) / 2
 
     num_children, num_parents, _ = votes.shape
-    shares = jnp.full((num_parents, num_children), 1 / num_parents, votes.dtype)
+    shares = jnp.full((num_parents, num_children), 1 / num_parents, votes_t.dtype)
     fit = m_step(shares)
     log_background = log_density(fit[0], BACKGROUND_SPREAD * fit[1])
 

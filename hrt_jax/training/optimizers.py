@@ -4,6 +4,8 @@ import optax
 from jaxtyping import ArrayLike
 from ml_collections import ConfigDict
 
+from hrt_jax.models import Params
+
 WARMUP_SHARE = 0.05
 
 
@@ -21,13 +23,28 @@ def build_optimizer(
     else:
         cut = train.cut_after_epoch * steps_per_epoch
         schedule = optax.piecewise_constant_schedule(1.0, {cut: 0.1})
-    decay = optax.add_decayed_weights(weight_decay)
-    if train.optimizer == "adamw":
-        direction = [optax.scale_by_adam(), decay]
+    if train.optimizer == "adam":
+        direction = optax.scale_by_adam(b2=0.99)
     else:
         # PyTorch's RMSprop. Optax's puts epsilon under the root, and the rate before
         # the momentum.
         scale = optax.scale_by_rms(0.99, 1e-8, eps_in_sqrt=False)
-        direction = [decay, scale, optax.trace(0.9)]
-    rate = optax.scale_by_learning_rate(lambda step: learning_rate * schedule(step))
-    return optax.chain(*direction, rate)
+        direction = optax.chain(scale, optax.trace(0.9))
+
+    def add_decay(grads: Params, params: Params) -> Params:
+        decay = _scale_groups(params, train.decay_scales)
+        return optax.tree.add_scale(grads, weight_decay, decay)
+
+    return optax.chain(
+        optax.stateless(add_decay),  # An L2 penalty, as in PyTorch; not AdamW's decay.
+        direction,
+        optax.stateless(lambda updates, _: _scale_groups(updates, train.rate_scales)),
+        optax.scale_by_learning_rate(lambda step: learning_rate * schedule(step)),
+    )
+
+
+def _scale_groups(tree: Params, scales: ConfigDict) -> Params:
+    """Scales each top-level group of weights by the factor of its name, or by 1."""
+    return {
+        name: optax.tree.scale(scales.get(name, 1.0), x) for name, x in tree.items()
+    }
