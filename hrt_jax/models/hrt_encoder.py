@@ -107,10 +107,11 @@ class AttributeRouting(nn.Module):
         normalize = CapsuleNorm(name="norm")(CAPSULE_DIM)
 
         def agreement(capsules: Capsules, mask: Array) -> Array:
+            # Flat, or XLA would keep the patch-major layout and not vectorise.
+            entries = unfused(capsules.T.ravel()).reshape(SIDE, SIDE, 1, num_patches)
             # Copied to each attribute by a product: its gradient is then a product
             # too, where a broadcast's would be a slow strided sum.
-            ones = jnp.ones((SIDE, SIDE, num_attributes, 1), capsules.dtype)
-            poses = ones @ capsules.T.reshape(SIDE, SIDE, 1, num_patches)
+            poses = jnp.ones((SIDE, SIDE, num_attributes, 1), capsules.dtype) @ entries
             votes = unfused((poses[:, :, None] * transform[None]).sum(axis=1))
             votes = votes.reshape(CAPSULE_DIM, num_attributes, num_patches)
             if self.vote_softmax:
