@@ -1,9 +1,10 @@
-"""Keeps freed memory in the process, for commands that run one step many times."""
+"""When glibc keeps freed memory, and when it gives it back. Elsewhere, nothing."""
 
 import ctypes
 import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From malloc.h.
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def reuse_freed_memory() -> None:
@@ -12,8 +13,13 @@ def reuse_freed_memory() -> None:
     XLA allocates a step's temporaries anew at each call, and glibc maps blocks that
     large afresh, so that every page faults again: a tenth of a step's time on a CPU.
     """
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_ARENA_MAX, 1)  # Only the main arena can hold such blocks.
-        mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+    if _GLIBC:
+        _GLIBC.mallopt(_M_ARENA_MAX, 1)  # Only the main arena can hold such blocks.
+        _GLIBC.mallopt(_M_MMAP_MAX, 0)
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+
+
+def release_freed_memory() -> None:
+    """Call after work whose memory later steps cannot reuse, such as compiling."""
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)

@@ -5,9 +5,11 @@ from typing import Any
 
 import jax
 
+from hrt_jax.allocator import release_freed_memory
+
 # By default XLA gives sums to a library and splits long ones in two, and both keep it
-# from fusing a sum with the product before it. Routing is little else, and takes a
-# third of the time with these options.
+# from fusing a sum with the product before it; routing is little else. It also drops
+# the barriers of `models.layers.unfused`. The options change speed, not results.
 _CPU_OPTIONS = {
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     "xla_disable_hlo_passes": "tree_reduction_rewriter,cse_barrier_expander",
@@ -24,6 +26,8 @@ def compile_for(
     jitted = jax.jit(function, donate_argnums=(0,) if donate_first else ())
     with jax.default_matmul_precision(precision):
         lowered = jitted.lower(*example)
-    return lowered.compile(
-        dict(_CPU_OPTIONS) if jax.default_backend() == "cpu" else None
-    )
+    options = dict(_CPU_OPTIONS) if jax.default_backend() == "cpu" else None
+    release_freed_memory()
+    compiled = lowered.compile(options)
+    release_freed_memory()
+    return compiled

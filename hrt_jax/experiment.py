@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 from ml_collections import ConfigDict
 
 from hrt_jax.backbones import Backbone, load_backbone
@@ -19,7 +20,7 @@ from hrt_jax.errors import InputError
 from hrt_jax.evaluation.metrics import zero_shot_metrics
 from hrt_jax.evaluation.scoring import class_scores
 from hrt_jax.features.extraction import default_folder, extract_features
-from hrt_jax.features.reading import read_inputs
+from hrt_jax.features.inputs import read_inputs
 from hrt_jax.features.store import Features
 from hrt_jax.models import MODELS, Classes, Model, Params
 from hrt_jax.training.batches import Batches
@@ -42,9 +43,11 @@ def train(config: ConfigDict, workdir: Path) -> Results:
         source, task.attribute_phrases, data_root(config.data)
     )
     backbone = load_backbone(**config.backbone)
+    inputs = _fingerprints(task, backbone) | {"attribute_vectors": _hash(vectors)}
+    run.check_inputs(inputs)  # Before the extraction, which takes long.
     features, views = _views(config, task.images, task.train, backbone)
-    inputs = _fingerprints(task, backbone, features)
-    inputs["attribute_vectors"] = _fingerprint(vectors)
+    del backbone
+    inputs["images"] = _hash(features.image_hashes)
     semantics = {
         "class_names": task.class_names,
         "class_vectors": task.class_vectors,
@@ -81,8 +84,9 @@ def evaluate(workdir: Path, config: ConfigDict | None = None) -> Results:
             "epochs. Run its train command again to continue it."
         )
     task, backbone = load_task(config.data), load_backbone(**config.backbone)
+    run.check_inputs(_fingerprints(task, backbone))
     features = _features(config, task.images, backbone)
-    run.check_inputs(_fingerprints(task, backbone, features))
+    run.check_inputs({"images": _hash(features.image_hashes)})
 
     model = MODELS[config.model.name](config, run.semantics()["attribute_vectors"])
     example = (jax.random.key(0), read_inputs([(features, 0)]), task.class_vectors)
@@ -168,15 +172,16 @@ def _score(
     }
 
 
-def _fingerprints(task: Task, backbone: Backbone, features: Features) -> dict[str, Any]:
+def _fingerprints(task: Task, backbone: Backbone) -> dict[str, Any]:
     """What a run is made from, apart from where the files lie."""
     return {
         "backbone": backbone.recipe,
-        "images": _fingerprint(np.array(features.image_hashes)),
-        "splits": _fingerprint(task.labels, task.train, task.test),
-        "class_vectors": _fingerprint(task.class_vectors),
+        "splits": _hash(task.labels, task.train, task.test),
+        "class_vectors": _hash(task.class_vectors),
     }
 
 
-def _fingerprint(*arrays: np.ndarray) -> str:
-    return hashlib.sha256(b"/".join(x.tobytes() for x in arrays)).hexdigest()
+def _hash(*arrays: npt.ArrayLike) -> str:
+    return hashlib.sha256(
+        b"/".join(np.asarray(x).tobytes() for x in arrays)
+    ).hexdigest()

@@ -1,6 +1,7 @@
 """What every command does before and after its work."""
 
 import functools
+import logging
 import sys
 from collections.abc import Callable, Sequence
 
@@ -23,6 +24,8 @@ def command(work: Callable[[Arguments], None]) -> Callable[..., None]:
             jax.config.update(
                 "jax_compilation_cache_dir", str(cache_dir() / "compiled")
             )
+        # Orbax logs tracebacks of the faults that it also raises.
+        logging.getLogger("absl").setLevel(logging.CRITICAL)
         try:
             work(argv)
         except (InputError, OSError) as error:

@@ -4,7 +4,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from hrt_jax.compilation import compile_for
-from hrt_jax.features.reading import read_inputs
+from hrt_jax.errors import InputError
+from hrt_jax.features.inputs import read_inputs
 from hrt_jax.features.store import Features
 from hrt_jax.models import Inputs, Model, Params
 from hrt_jax.progress import progress_bar
@@ -38,4 +39,9 @@ def class_scores(
             rows = scores[start : start + batch_size]
             rows[:] = np.asarray(score(params, read(start), class_vectors))[: len(rows)]
             bar.update(len(rows))
+    if broken := np.count_nonzero(~np.isfinite(scores).all(axis=1)):
+        raise InputError(
+            f"{broken:,} of {count:,} images got scores that are not finite. Delete "
+            "their features if these are damaged, or train at a lower learning rate."
+        )
     return scores

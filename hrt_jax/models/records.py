@@ -5,13 +5,9 @@ from typing import Any, NamedTuple
 
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from hrt_jax.features.inputs import Inputs
+
 Params = Any
-
-
-class Inputs(NamedTuple):
-    regions: Float[ArrayLike, "batch patch channel"]
-    mask: Bool[ArrayLike, "batch patch"]
-    summary: Float[ArrayLike, "batch channel"]
 
 
 class Classes(NamedTuple):

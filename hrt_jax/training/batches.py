@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from jaxtyping import Int
 
-from hrt_jax.features.reading import read_inputs
+from hrt_jax.features.inputs import read_inputs
 from hrt_jax.features.store import Features
 from hrt_jax.training.step import Batch
 

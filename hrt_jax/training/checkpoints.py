@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,9 +10,6 @@ import jax
 import orbax.checkpoint as ocp
 
 from hrt_jax.storage import reading
-
-# Orbax logs tracebacks of the faults that it also raises.
-logging.getLogger("absl").setLevel(logging.CRITICAL)
 
 
 @dataclasses.dataclass(frozen=True)

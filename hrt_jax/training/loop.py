@@ -10,6 +10,7 @@ import numpy as np
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
+from hrt_jax.allocator import release_freed_memory
 from hrt_jax.compilation import compile_for
 from hrt_jax.errors import InputError
 from hrt_jax.models import Classes, Model, Params
@@ -64,6 +65,7 @@ def fit(
                 {"epoch": epoch, **losses, "images": images, "seconds": seconds}
             )
             run.checkpoints.save(epoch, state)
+            release_freed_memory()
     return state.params
 
 
@@ -85,7 +87,7 @@ def _train_epoch(
         bar.set_postfix_str(f"epoch {epoch}, loss {loss:.3f}", refresh=False)
         bar.update()
 
-    running = None
+    running: Any = None
     for batch in batches:
         # Waiting only now lets a step run while the next batch is read.
         if running:

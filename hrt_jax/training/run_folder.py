@@ -63,6 +63,8 @@ class RunFolder:
 
     def check_inputs(self, inputs: Mapping[str, Any]) -> None:
         """Raises if one of `inputs` is not what the run started with."""
+        if not self._record.exists():
+            return
         stored = self._read_record()["inputs"]
         if changed := [name for name in inputs if stored.get(name) != inputs[name]]:
             raise InputError(

@@ -1,13 +1,20 @@
-"""From stored features to a model's input record."""
+"""The record that every model takes, and how stored features become one."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import ArrayLike, Bool, Float
 
 from hrt_jax.features.store import Features
-from hrt_jax.models import Inputs
 
 _ALIGNMENT = 64  # JAX's CPU backend uses an array so aligned in place, without a copy.
+
+
+class Inputs(NamedTuple):
+    regions: Float[ArrayLike, "batch patch channel"]
+    mask: Bool[ArrayLike, "batch patch"]
+    summary: Float[ArrayLike, "batch channel"]
 
 
 def read_inputs(rows: Iterable[tuple[Features, int]]) -> Inputs:
