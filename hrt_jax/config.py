@@ -105,7 +105,7 @@ _POSITIVE = (
 )
 _PATHS = ("data.root", "features.dir")
 _PATHS_OR_NAMES = ("backbone.name", "semantics.attribute_vectors")
-_BUILT_IN_NAMES = ("glove", "random", "random-resnet")
+_BUILT_IN_NAMES = ("glove", "random", "random-filters")
 
 
 def is_local(field: str) -> bool:
@@ -130,6 +130,10 @@ def checked(config: ConfigDict) -> ConfigDict:
     """Returns a copy whose paths are absolute. Raises on a value out of range."""
     config = copy.deepcopy(config)
     for field, value in flatten(config).items():
+        if value is None:
+            raise InputError(
+                f"{field} is None. Give it a value, or leave it as it was."
+            )
         if field in _PATHS + _PATHS_OR_NAMES:
             path = Path(value).expanduser()
             is_name = value in _BUILT_IN_NAMES or not path.exists()

@@ -21,8 +21,9 @@ from hrt_jax.evaluation.metrics import zero_shot_metrics
 from hrt_jax.evaluation.scoring import class_scores
 from hrt_jax.features.extraction import default_folder, extract_features
 from hrt_jax.features.inputs import read_inputs
-from hrt_jax.features.store import Features
+from hrt_jax.features.store import Features, ImageFile, identify
 from hrt_jax.models import MODELS, Classes, Model, Params
+from hrt_jax.storage import cache_dir
 from hrt_jax.training.batches import Batches
 from hrt_jax.training.loop import fit
 from hrt_jax.training.run_folder import RunFolder
@@ -36,6 +37,12 @@ def train(config: ConfigDict, workdir: Path) -> Results:
     require_choice("model.name", config.model.name, MODELS)
     run = RunFolder(workdir)
     run.check_free_for(config)
+    for folder in (config.features.dir, config.data.root, cache_dir()):
+        if folder and Path(folder).resolve().is_relative_to(workdir.resolve()):
+            raise InputError(
+                f"{folder} lies in the run folder, which holds the run alone. "
+                "Name another --workdir."
+            )
 
     source = config.semantics.attribute_vectors
     task = load_task(config.data, also_fetch=[GLOVE] if source == "glove" else [])
@@ -43,11 +50,9 @@ def train(config: ConfigDict, workdir: Path) -> Results:
         source, task.attribute_phrases, data_root(config.data)
     )
     backbone = load_backbone(**config.backbone)
-    inputs = _fingerprints(task, backbone) | {"attribute_vectors": _hash(vectors)}
-    run.check_inputs(inputs)  # Before the extraction, which takes long.
-    features, views = _views(config, task.images, task.train, backbone)
-    del backbone
-    inputs["images"] = _hash(features.image_hashes)
+    images = identify(task.images)
+    inputs = _fingerprints(task, images, backbone)
+    inputs["attribute_vectors"] = _hash(vectors)
     semantics = {
         "class_names": task.class_names,
         "class_vectors": task.class_vectors,
@@ -56,10 +61,13 @@ def train(config: ConfigDict, workdir: Path) -> Results:
         "attribute_vectors": vectors,
     }
 
+    run.check_inputs(inputs)
+    if results := run.results():
+        return results
+
+    features, views = _views(config, images, task.train, backbone)
+    del backbone
     with run.claim(config, inputs, semantics):
-        results = run.results()
-        if results and run.checkpoints.last_epoch() == config.train.epochs:
-            return results
         model = MODELS[config.model.name](config, vectors)
         batches = Batches(
             views, task.labels[task.train], config.train.batch_size, config.data.seed
@@ -80,13 +88,13 @@ def evaluate(workdir: Path, config: ConfigDict | None = None) -> Results:
     run.check_free_for(config)
     if (done := run.checkpoints.last_epoch()) < config.train.epochs:
         raise InputError(
-            f"The run in {workdir} has finished {done} of {config.train.epochs} "
-            "epochs. Run its train command again to continue it."
+            f"Checkpoints in {workdir} reach epoch {done} of {config.train.epochs}. "
+            "Delete its results.json, if any, and run its train command again."
         )
     task, backbone = load_task(config.data), load_backbone(**config.backbone)
-    run.check_inputs(_fingerprints(task, backbone))
-    features = _features(config, task.images, backbone)
-    run.check_inputs({"images": _hash(features.image_hashes)})
+    images = identify(task.images)
+    run.check_inputs(_fingerprints(task, images, backbone))
+    features = _features(config, images, backbone)
 
     model = MODELS[config.model.name](config, run.semantics()["attribute_vectors"])
     example = (jax.random.key(0), read_inputs([(features, 0)]), task.class_vectors)
@@ -104,13 +112,13 @@ def extract(config: ConfigDict, image_folder: Path | None = None) -> Path:
         images = find_images(image_folder)
         training = np.arange(len(images))
     backbone = load_backbone(**config.backbone)
-    _views(config, images, training, backbone)
+    _views(config, identify(images), training, backbone)
     return Path(config.features.dir or default_folder(backbone))
 
 
 def _features(
     config: ConfigDict,
-    images: Sequence[Path],
+    images: Sequence[ImageFile],
     backbone: Backbone,
     *,
     augmented: bool = False,
@@ -125,7 +133,10 @@ def _features(
 
 
 def _views(
-    config: ConfigDict, images: Sequence[Path], training: np.ndarray, backbone: Backbone
+    config: ConfigDict,
+    images: Sequence[ImageFile],
+    training: np.ndarray,
+    backbone: Backbone,
 ) -> tuple[Features, list[Features]]:
     """Returns the features of all images, and each view of the training images."""
     features = _features(config, images, backbone)
@@ -172,16 +183,18 @@ def _score(
     }
 
 
-def _fingerprints(task: Task, backbone: Backbone) -> dict[str, Any]:
+def _fingerprints(
+    task: Task, images: Sequence[ImageFile], backbone: Backbone
+) -> dict[str, Any]:
     """What a run is made from, apart from where the files lie."""
     return {
         "backbone": backbone.recipe,
+        "images": _hash([image.sha256 for image in images]),
         "splits": _hash(task.labels, task.train, task.test),
         "class_vectors": _hash(task.class_vectors),
     }
 
 
 def _hash(*arrays: npt.ArrayLike) -> str:
-    return hashlib.sha256(
-        b"/".join(np.asarray(x).tobytes() for x in arrays)
-    ).hexdigest()
+    content = b"/".join(np.asarray(array).tobytes() for array in arrays)
+    return hashlib.sha256(content).hexdigest()

@@ -11,7 +11,6 @@ def progress_bar(description: str, *, total: int, done: int = 0, unit: str) -> t
         total=total,
         initial=done,
         unit=unit,
-        unit_scale=unit == "B",
         smoothing=0.05,
         # A log file keeps every redraw.
         mininterval=0.2 if sys.stderr.isatty() else 30.0,

@@ -1,6 +1,7 @@
 """Where the cache lives, and how files are written so that a kill loses nothing."""
 
 import contextlib
+import errno
 import hashlib
 import json
 import os
@@ -13,6 +14,8 @@ import platformdirs
 
 from hrt_jax.errors import InputError
 from hrt_jax.progress import note
+
+_FAULTS_OF_THE_MACHINE = (errno.EACCES, errno.ENOSPC, errno.EDQUOT, errno.EMFILE)
 
 
 def cache_dir() -> Path:
@@ -63,9 +66,11 @@ def reading(path: Path, fix: str) -> Iterator[None]:
         raise InputError(f"{path} is missing. {fix}")
     try:
         yield
-    except (InputError, PermissionError, MemoryError):
+    except (InputError, MemoryError):
         raise
     except Exception as error:  # Each parser has its own kinds, mostly undocumented.
+        if getattr(error, "errno", None) in _FAULTS_OF_THE_MACHINE:
+            raise
         cause = str(error).partition("\n")[0][:200] or type(error).__name__
         raise InputError(f"{path} is damaged ({cause}). {fix}") from error
 

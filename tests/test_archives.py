@@ -11,15 +11,17 @@ import threading
 import pytest
 import tiny_cub
 
-from hrt_jax.data import cub
+from hrt_jax import experiment, train
+from hrt_jax.data import SOURCES, cub
 from hrt_jax.data.archives import ensure_unpacked
+from hrt_jax.data.attribute_vectors import GLOVE, load_attribute_vectors
 from hrt_jax.errors import InputError
 from hrt_jax.storage import sha256
 
 
 @pytest.fixture
 def archives(tmp_path, monkeypatch):
-    """CUB's two archives, with the tiny data set, served from tmp_path/served."""
+    """Tiny forms of CUB's two archives and GloVe's, served from tmp_path/served."""
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     source, served = tiny_cub.write(tmp_path / "source"), tmp_path / "served"
     (source / "xlsa17/data/CUB/res101.mat").touch()
@@ -27,6 +29,8 @@ def archives(tmp_path, monkeypatch):
     with tarfile.open(served / "CUB_200_2011.tgz", "w:gz") as tar:
         for name in ("CUB_200_2011", "attributes.txt"):
             tar.add(source / name, name)
+    (source / GLOVE.marker).write_text("bill 1 0\nwing 0 2\n")
+    shutil.make_archive(served / "glove.6B", "zip", source, GLOVE.marker)
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=served)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -38,7 +42,7 @@ def archives(tmp_path, monkeypatch):
                     source / x.marker if x.checksum_of_marker else served / x.name
                 ),
             )
-            for x in cub.ARCHIVES
+            for x in (*cub.ARCHIVES, GLOVE)
         ]
         server.shutdown()
 
@@ -54,7 +58,10 @@ def unreachable(archives):
 def test_missing_archives_are_downloaded_once(tmp_path, archives, unreachable, capsys):
     ensure_unpacked(archives, root := tmp_path / "data")
     assert "100%" in capsys.readouterr().err
-    assert len(cub.read_cub(root).images) == len(tiny_cub.NAMES)
+    task = cub.read_cub(root)
+    assert len(task.images) == len(tiny_cub.NAMES)
+    vectors = load_attribute_vectors("glove", task.attribute_phrases, root)
+    assert vectors.tolist() == [[1, 0], [0, 0], [0, 2]]
     assert not list(root.rglob("res101.mat"))
     for archive in archives:
         (root / archive.name).unlink()
@@ -89,3 +96,12 @@ def test_a_users_damaged_archive_is_named_and_kept(tmp_path, archives, which):
     with pytest.raises(InputError, match=rf"{path.name}.*damaged"):
         ensure_unpacked([archives[which]], tmp_path)
     assert path.read_bytes() == b"half"
+
+
+def test_train_asks_for_cub_and_glove_together(tmp_path, unreachable, monkeypatch):
+    *for_cub, glove = unreachable
+    monkeypatch.setitem(SOURCES, "cub", SOURCES["cub"]._replace(archives=for_cub))
+    monkeypatch.setattr(experiment, "GLOVE", glove)
+    flags = [f"--config.data.root={tmp_path / 'data'}", f"--workdir={tmp_path / 'run'}"]
+    with pytest.raises(SystemExit, match=r"(?s)tgz\n.*xlsa17\.zip\n.*glove\.6B\.zip"):
+        train.main(["--config=cub", *flags])

@@ -19,8 +19,8 @@ from hrt_jax.training.checkpoints import Checkpoints
 TINY = [
     "--config=cub:released",
     "--config.semantics.attribute_vectors=random",
-    "--config.backbone.name=random-resnet",
-    "--config.backbone.image_size=16",
+    "--config.backbone.name=random-filters",
+    "--config.backbone.image_size=32",
     "--config.model.primary_capsules=3",
     "--config.train.batch_size=6",
     "--config.train.epochs=3",
@@ -86,15 +86,19 @@ def test_evaluate_repeats_the_results_after_run_and_data_have_moved(
     assert contents(workdir) == before
 
 
-def test_a_finished_run_is_printed_and_left_as_it_is(run_train, finished, capsys):
-    before = contents(finished)
-    run_train(finished)
+def test_a_finished_run_is_printed_and_left_as_it_is(
+    run_train, finished, tmp_path, capsys
+):
+    workdir = shutil.copytree(finished, tmp_path / "run")
+    shutil.rmtree(workdir / "checkpoints")
+    before = contents(tmp_path)
+    run_train(workdir, f"--config.features.dir={tmp_path / 'features'}")
     assert "Harmonic mean" in capsys.readouterr().out
-    assert contents(finished) == before
+    assert contents(tmp_path) == before
 
 
 def test_a_resumed_run_equals_an_unbroken_one(
-    run_train, finished, tmp_path, monkeypatch
+    run_train, finished, root, tmp_path, tmp_path_factory, monkeypatch
 ):
     save = Checkpoints.save
 
@@ -107,9 +111,12 @@ def test_a_resumed_run_equals_an_unbroken_one(
         patch.setattr(Checkpoints, "save", interrupt_the_second)
         with pytest.raises(SystemExit, match="130"):
             run_train(tmp_path)
-    with fails("finished 1 of 3 epochs"):
+    with fails("reach epoch 1 of 3"):
         evaluate.main([f"--workdir={tmp_path}"])
-    run_train(tmp_path)
+    moved = shutil.copytree(root, tmp_path_factory.mktemp("moved") / "data")
+    run_train(tmp_path, f"--config.data.root={moved}")
+    record = json.loads((tmp_path / "run.json").read_text())
+    assert record["config"]["data"]["root"] == str(moved)
     np.testing.assert_equal(weights(tmp_path), weights(finished))
     assert len((tmp_path / "log.jsonl").read_text().splitlines()) == 3
 
@@ -136,6 +143,8 @@ def test_other_runs_and_other_files_are_not_overwritten(run_train, finished, tmp
     with fails("another config: train.epochs is 3 there and 4 here"):
         run_train(finished, "--config.train.epochs=4")
     assert contents(finished) == before
+    with fails("lies in the run folder"):
+        run_train(tmp_path, f"--config.features.dir={tmp_path / 'features'}")
     (tmp_path / "thesis.tex").touch()
     with fails("not a run folder"):
         run_train(tmp_path)
@@ -162,6 +171,7 @@ def test_a_damaged_checkpoint_is_named_and_can_be_redone(run_train, finished, tm
     with fails("checkpoints/3 is damaged.*Delete"):
         evaluate.main([f"--workdir={workdir}"])
     shutil.rmtree(last)
+    (workdir / "results.json").unlink()
     np.testing.assert_equal(weights(run_train(workdir)), weights(finished))
 
 
@@ -179,9 +189,13 @@ def test_extracted_features_must_fit_the_config(run_train, root, tmp_path, capsy
     for view in ("centre", "augmented"):
         shard = np.load(tmp_path / "features" / view / "regions-00000.npy")
         assert shard.shape == (30, 4, 256)
-    with fails("do not fit the config: last_stride is 1 there and 2"):
-        run_train(tmp_path / "run", flag, "--config.backbone.last_stride=2")
+    with fails("do not fit the config: size is 32 there and 16"):
+        run_train(tmp_path / "run", flag, "--config.backbone.image_size=16")
     assert not (tmp_path / "run").exists()
+    shard = tmp_path / "features/centre/regions-00000.npy"
+    np.save(shard, np.nan * np.load(shard))
+    with fails("stored features hold values that are not finite"):
+        run_train(tmp_path / "run", flag)
 
 
 @pytest.mark.parametrize(
@@ -212,6 +226,7 @@ def test_mistyped_flags_are_named(run_train, tmp_path, flag, message):
     [
         ("config.train.epoks = 3", "line 4.*epoks"),
         ("config.train.epochs = 'x'", "line 4.*epochs"),
+        ("config.data.root = None", "data.root is None"),
         ("config.train.epochs = (", "SyntaxError"),
     ],
 )
@@ -222,7 +237,7 @@ def test_faults_in_a_config_file_are_placed(tmp_path, line, message):
         + "\n ".join(lines)
     )
     with fails(message):
-        train.main([f"--config={path}"])
+        train.main([f"--config={path}", f"--workdir={tmp_path / 'run'}"])
 
 
 def test_a_fault_ends_the_process_with_one_line(tmp_path):

@@ -10,6 +10,7 @@ from hrt_jax.backbones.images import Preprocessing
 from hrt_jax.errors import InputError
 from hrt_jax.features import extraction
 from hrt_jax.features.extraction import extract_features
+from hrt_jax.features.store import identify
 
 
 def rows_of_pixels(weights, images):
@@ -43,7 +44,7 @@ def extract(tmp_path, monkeypatch):
     def extract(paths, backbone=BACKBONE):
         decoded.clear()
         features = extract_features(
-            paths, backbone, folder=tmp_path / "f", batch_size=2
+            identify(paths), backbone, folder=tmp_path / "f", batch_size=2
         )
         levels = [round(float(regions.mean())) for regions in features.regions]
         assert levels == [round(float(summary[0])) for summary in features.summaries]
@@ -114,8 +115,19 @@ def test_the_second_view_does_not_depend_on_order(tmp_path, paths):
     rng = np.random.default_rng(0)
     for path in paths:
         Image.fromarray(rng.integers(256, size=(4, 9), dtype=np.uint8)).save(path)
-    centre = extract_features(paths, BACKBONE, folder=tmp_path / "a")
-    forward = extract_features(paths, BACKBONE, folder=tmp_path / "a", augmented=True)
-    backward = extract_features(paths[::-1], BACKBONE, folder=tmp_path, augmented=True)
+    centre = extract_features(identify(paths), BACKBONE, folder=tmp_path / "a")
+    forward = extract_features(
+        identify(paths), BACKBONE, folder=tmp_path / "a", augmented=True
+    )
+    backward = extract_features(
+        identify(paths[::-1]), BACKBONE, folder=tmp_path, augmented=True
+    )
     np.testing.assert_array_equal(forward.regions, backward.regions[::-1])
     assert not np.allclose(forward.regions, centre.regions)
+
+
+def test_shards_without_a_manifest_are_not_overwritten(tmp_path, paths, extract):
+    extract(paths)
+    (tmp_path / "f/centre/manifest.json").unlink()
+    with pytest.raises(InputError, match="holds arrays but no manifest"):
+        extract(paths)

@@ -9,6 +9,7 @@ import pytest
 from released_reference import REFERENCE, as_params
 
 from hrt_jax.compilation import compile_for
+from hrt_jax.config import flatten
 from hrt_jax.models import MODELS, Classes, Inputs
 from hrt_jax.training.optimizers import build_optimizer
 from hrt_jax.training.step import Batch, Hyperparameters, State, Trainer
@@ -70,3 +71,29 @@ def test_five_steps_of_the_compiled_trainer(case):
         state, losses = step(state, *arguments)
         trajectory.append(losses["loss"])
     assert_close(np.array(trajectory), REFERENCE["trajectory/loss"])
+
+
+def test_initial_values_are_the_authors(config_of):
+    attributes, patches, channels = 40, 9, 64
+    rng = np.random.default_rng(0)
+    words = rng.standard_normal((attributes, 30), np.float32)
+    regions = np.ones((1, patches, channels), np.float32)
+    inputs = Inputs(regions, np.ones((1, patches), bool), regions[:, 0])
+    init = jax.jit(MODELS["hrt"](config_of("cub", "released"), words).init)
+    params = flatten(init(jax.random.key(0), inputs, np.ones((2, attributes))))
+    deviations = {
+        "patch_routing.pose_kernel": (3 * channels) ** -0.5,
+        "patch_routing.pose_bias": (3 * channels) ** -0.5,
+        "patch_routing.transform": 1,
+        "attribute_routing.transform": (attributes / (4 * patches)) ** 0.5,
+        "attribute_routing.norm.scale": 1,
+        "attribute_routing.norm.bias": 0,
+        "decoder.score_kernel": 1,
+        "decoder.gate_kernel": 0,
+    }
+    found = {name: np.sqrt(np.mean(np.square(params[name]))) for name in deviations}
+    assert found == pytest.approx(deviations, rel=0.05)
+    unit_words = words / np.linalg.norm(words, axis=1, keepdims=True)
+    np.testing.assert_allclose(params["attribute_vectors"], unit_words, atol=1e-6)
+    lengths = np.linalg.norm(params["attribute_capsules"], axis=1)
+    np.testing.assert_allclose(lengths, 1, atol=1e-6)

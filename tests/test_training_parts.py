@@ -1,9 +1,13 @@
+from types import SimpleNamespace
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from hrt_jax.config import base_config
+from hrt_jax.evaluation.scoring import class_scores
 from hrt_jax.features.store import Features
+from hrt_jax.models import Model
 from hrt_jax.training.batches import Batches
 from hrt_jax.training.optimizers import build_optimizer
 
@@ -62,3 +66,12 @@ def test_the_cosine_schedule_warms_up_and_ends_near_zero():
     assert found[:3] == pytest.approx([0.25, 0.375, 0.5], rel=1e-4)
     assert (np.diff(found[2:]) < 0).all()
     assert found[-1] < 0.01
+
+
+def test_scoring_keeps_the_order_through_a_short_last_batch():
+    def apply(weight, inputs, class_vectors):
+        return SimpleNamespace(class_scores=weight * inputs.summary @ class_vectors.T)
+
+    model = Model(init=None, apply=apply, losses=None)
+    scores = class_scores(model, 2.0, view(0, count=7), jnp.eye(3), batch_size=3)
+    assert scores[:, 0].tolist() == [0, 2, 4, 6, 8, 10, 12]

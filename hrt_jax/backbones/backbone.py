@@ -13,12 +13,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
-from hrt_jax.backbones import dinov2, dinov2_weights, resnet, resnet_weights
+from hrt_jax.backbones import (
+    dinov2,
+    dinov2_weights,
+    random_filters,
+    resnet,
+    resnet_weights,
+)
 from hrt_jax.backbones.checkpoint import Checkpoint, load_checkpoint
 from hrt_jax.backbones.images import Preprocessing
 from hrt_jax.errors import InputError
 
-RANDOM_RESNET = "random-resnet"  # Small and untrained: it needs no download.
 Network = Callable[[Any, Array], tuple[Array, Array]]
 
 
@@ -58,13 +63,13 @@ def _run(
 def load_backbone(
     name: str, *, image_size: int = 224, last_stride: int = 1
 ) -> Backbone:
-    """Loads a ResNet or a DINOv2 by hub name or from a folder.
+    """Loads a ResNet or a DINOv2 by hub name or from a folder, or `random-filters`.
 
     `last_stride` is that of a ResNet's last stage: at 224 px, 1 gives 14x14 patches
     and 2 gives 7x7.
     """
-    if name == RANDOM_RESNET:
-        return _random_resnet(image_size, last_stride)
+    if name == "random-filters":
+        return _load_random_filters(name, image_size)
     checkpoint = load_checkpoint(name)
     try:
         if checkpoint.config.get("model_type") == "dinov2":
@@ -76,15 +81,14 @@ def load_backbone(
         ) from error
 
 
-def _random_resnet(image_size: int, last_stride: int) -> Backbone:
-    weights = resnet_weights.random_weights(widths=(32, 64, 256))
-    digest = hashlib.sha256(b"".join(x.tobytes() for x in jax.tree.leaves(weights)))
+def _load_random_filters(name: str, image_size: int) -> Backbone:
+    filters = random_filters.draw_filters()
     return Backbone(
-        RANDOM_RESNET,
-        functools.partial(resnet.apply, last_stride=last_stride),
-        weights,
+        name,
+        random_filters.apply,
+        filters,
         Preprocessing(image_size, "bilinear"),
-        identity={"weights_sha256": digest.hexdigest(), "last_stride": last_stride},
+        identity={"weights_sha256": hashlib.sha256(filters.tobytes()).hexdigest()},
     )
 
 

@@ -75,19 +75,3 @@ def from_checkpoint(tensors: Mapping[str, np.ndarray], naming: Naming) -> ResNet
 
     stages = [read_stage(naming.first_index + stage) for stage in range(4)]
     return ResNet(read(naming.stem), stages)
-
-
-def random_weights(widths: tuple[int, ...]) -> ResNet:
-    """An untrained ResNet with one basic block a stage, the same on every call."""
-    rng = np.random.default_rng(0)
-
-    def conv(size: int, inputs: int, outputs: int) -> Conv:
-        kernel = rng.standard_normal((size, size, inputs, outputs), np.float32)
-        bias = np.zeros(outputs, np.float32)
-        return Conv(jnp.asarray(kernel * (2 / inputs) ** 0.5 / size), jnp.asarray(bias))
-
-    stages = [
-        [Block([conv(3, old, new), conv(3, new, new)], shortcut=conv(1, old, new))]
-        for old, new in itertools.pairwise((widths[0], *widths))
-    ]
-    return ResNet(conv(7, 3, widths[0]), stages)

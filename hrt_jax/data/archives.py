@@ -40,6 +40,7 @@ def ensure_unpacked(archives: Sequence[Archive], root: Path) -> None:
 
     if not lacking():
         return
+    note(f"{root} (data.root) lacks {', '.join(x.marker for x in lacking())}")
     with locked(root):
         for archive in lacking():
             try:
@@ -50,6 +51,8 @@ def ensure_unpacked(archives: Sequence[Archive], root: Path) -> None:
                     f"Could not download {archive.name} ({type(error).__name__}). Put "
                     f"these files in {root}, as they are, and run the command again:"
                     + "".join(f"\n  {url}" for url in wanted)
+                    + "\nIf you have them elsewhere, name that folder as "
+                    "--config.data.root."
                 ) from error
 
 
@@ -57,11 +60,12 @@ def _install(archive: Archive, root: Path) -> None:
     path, staging = root / archive.name, root / f".unpacking-{archive.name}"
     shutil.rmtree(staging, ignore_errors=True)
     try:
-        # A download takes its name only once it has passed every check.
+        # A download takes its name only once its checksum has passed.
         source = path if path.exists() else _download(archive, staging)
         downloaded = source != path
         if not archive.checksum_of_marker:
             _verify(source, archive, root, downloaded)
+            source = source.rename(path)
         note(f"Unpacking {archive.name}")
         with reading(source, f"Fetch it again from {archive.url}"):
             _unpack(source, archive.members, staging / "files")

@@ -16,13 +16,14 @@ from hrt_jax.storage import atomic_write, locked
 PARTS = {
     "body": ("red", "green", "blue"),
     "coat": ("plain", "striped", "spotted"),
-    "head": ("yellow", "purple", "orange"),
-    "tail": ("cyan", "pink", "brown"),
+    "head": ("yellow", "magenta", "orange"),
+    "tail": ("cyan", "pink", "lime"),
     "legs": ("short", "long"),
 }
 NUM_SEEN, NUM_UNSEEN = 40, 10
 TRAIN_PER_CLASS, TEST_PER_SEEN, TEST_PER_UNSEEN = 15, 5, 20
 SIZE = 96
+_EARTH = np.array([124, 116, 104])
 _VERSION = 1  # Names the folder: raise it when the drawings change.
 
 
@@ -72,7 +73,7 @@ def draw_creatures(root: Path, *, seed: int = 0) -> Task:
 
 def _draw(kind: dict[str, str], rng: np.random.Generator) -> Image.Image:
     """One creature, of random size and place, facing either way."""
-    ground = rng.uniform(170, 230) + rng.normal(0, 6, (SIZE, SIZE, 3))
+    ground = rng.normal(_EARTH + rng.uniform(-10, 10), 6, (SIZE, SIZE, 3))
     image = Image.fromarray(ground.clip(0, 255).astype(np.uint8))
     pen = ImageDraw.Draw(image)
     centre, scale = SIZE / 2 + rng.uniform(-6, 6, 2), rng.uniform(0.85, 1.05)

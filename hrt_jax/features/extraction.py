@@ -13,7 +13,7 @@ from hrt_jax.backbones.images import load_pixels
 from hrt_jax.errors import InputError
 from hrt_jax.features.store import Features, FeatureStore, ImageFile, Row
 from hrt_jax.progress import progress_bar
-from hrt_jax.storage import cache_dir, locked, reading, sha256
+from hrt_jax.storage import cache_dir, locked
 
 # A shard ends at either bound. It is also the most that an interruption can cost.
 SHARD_BYTES = 128 << 20
@@ -21,14 +21,14 @@ SHARD_IMAGES = 1024
 
 
 def extract_features(
-    paths: Sequence[Path],
+    images: Sequence[ImageFile],
     backbone: Backbone,
     *,
     folder: Path | None = None,
     augmented: bool = False,
     batch_size: int = 8,
 ) -> Features:
-    """Returns the features of `paths`, extracting those that are not yet stored.
+    """Returns the features of `images`, extracting those that are not yet stored.
 
     `folder` defaults to the backbone's place in the cache. The augmented view is one
     fixed random crop of each image, mirrored.
@@ -36,7 +36,6 @@ def extract_features(
     view = "augmented" if augmented else "centre"
     folder = (folder or default_folder(backbone)) / view
     folder.mkdir(parents=True, exist_ok=True)
-    images = [_identify(path) for path in paths]
     recipe = backbone.recipe | {"view": view}
 
     # Finished features are read without the lock, so a read-only folder serves too.
@@ -66,11 +65,6 @@ def extract_features(
 def default_folder(backbone: Backbone) -> Path:
     recipe = json.dumps(backbone.recipe, sort_keys=True)
     return cache_dir() / "features" / hashlib.sha256(recipe.encode()).hexdigest()[:16]
-
-
-def _identify(path: Path) -> ImageFile:
-    with reading(path, "Restore the image."):
-        return ImageFile(str(path), sha256(path))
 
 
 def _run(

@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Float16
 
 from hrt_jax.errors import InputError
-from hrt_jax.storage import atomic_write, check_format, reading, write_json
+from hrt_jax.storage import atomic_write, check_format, reading, sha256, write_json
 
 FORMAT = 1
 _KINDS = ("regions", "summary")
@@ -23,6 +23,14 @@ _KINDS = ("regions", "summary")
 class ImageFile(NamedTuple):
     path: str
     sha256: str
+
+
+def identify(paths: Iterable[Path]) -> list[ImageFile]:
+    images = []
+    for path in paths:
+        with reading(path, "Restore the image."):
+            images.append(ImageFile(str(path), sha256(path)))
+    return images
 
 
 class Row(NamedTuple):
@@ -37,12 +45,12 @@ class Features:
 
     regions: Sequence[Float16[np.ndarray, "region channel"]]
     summaries: Sequence[Float16[np.ndarray, " channel"]]
-    image_hashes: Sequence[str] = ()
 
-    def take(self, indices: Iterable[int]) -> "Features":
-        rows = list(indices)
-        fields = (self.regions, self.summaries, self.image_hashes)
-        return Features(*([field[row] for row in rows] for field in fields))
+    def take(self, indices: np.ndarray) -> "Features":
+        return Features(
+            [self.regions[index] for index in indices],
+            [self.summaries[index] for index in indices],
+        )
 
 
 class FeatureStore:
@@ -60,6 +68,11 @@ class FeatureStore:
         with reading(folder, f"Delete {folder} to extract its features again."):
             if self._path.exists():
                 self._manifest = json.loads(self._path.read_bytes())
+            elif any(folder.glob("*.npy")):
+                raise InputError(
+                    f"{folder} holds arrays but no {self._path.name}. Restore that "
+                    "file, delete the folder, or name another features.dir."
+                )
             check_format(self._path, self._manifest["format"], FORMAT)
             self._check_recipe(backbone_name, recipe)
             self._places: dict[str, tuple[int, int]] = {}
@@ -74,6 +87,8 @@ class FeatureStore:
         regions = np.stack([row.regions for row in rows])
         summaries = np.stack([row.summary for row in rows])
         number = len(self._manifest["shards"])
+        if number == 0:
+            write_json(self._path, self._manifest)  # Marks the folder as ours.
         for kind, array in zip(_KINDS, (regions, summaries), strict=True):
             with atomic_write(self._shard_path(number, kind)) as file:
                 np.save(file, array)
@@ -90,7 +105,6 @@ class FeatureStore:
         return Features(
             regions=[shards[number][0][row] for number, row in places],
             summaries=[shards[number][1][row] for number, row in places],
-            image_hashes=[image.sha256 for image in images],
         )
 
     def _index(self, number: int) -> None:

@@ -39,7 +39,7 @@ class Checkpoints:
         like = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=device), like
         )
-        fix = "Delete that folder and run train again, to redo its epoch."
+        fix = "Delete that folder and results.json, and run train again to redo it."
         with reading(path, fix), self._manager(read_only=True) as manager:
             items = ocp.args.Composite(**{name: ocp.args.StandardRestore(like)})
             return manager.restore(epoch, args=items)[name]

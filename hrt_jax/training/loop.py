@@ -79,10 +79,15 @@ def _train_epoch(
     """Returns the new state and each loss term's mean."""
     history = []
 
-    def finish(losses: dict[str, jax.Array]) -> None:
+    def finish(batch: Batch, losses: dict[str, jax.Array]) -> None:
         history.append({name: float(value) for name, value in losses.items()})
         loss = history[-1]["loss"]
         if not math.isfinite(loss):
+            if not np.isfinite(batch.inputs.regions).all():
+                raise InputError(
+                    "The stored features hold values that are not finite. Delete their "
+                    "folder, which the extract command prints, and run this again."
+                )
             raise _diverged(f"loss turned {'NaN' if math.isnan(loss) else loss}", epoch)
         bar.set_postfix_str(f"epoch {epoch}, loss {loss:.3f}", refresh=False)
         bar.update()
@@ -91,9 +96,10 @@ def _train_epoch(
     for batch in batches:
         # Waiting only now lets a step run while the next batch is read.
         if running:
-            finish(running)
-        state, running = step(state, batch)
-    finish(running)
+            finish(*running)
+        state, losses = step(state, batch)
+        running = batch, losses
+    finish(*running)
     jax.block_until_ready(state)
     return state, {x: float(np.mean([row[x] for row in history])) for x in history[0]}
 

@@ -90,23 +90,23 @@ class RunFolder:
             ) from error
         with lock:
             self.check_free_for(config)
-            if not self._record.exists():
-                record = {"config": config.to_dict(), "inputs": inputs}
-                write_json(self._record, {"format": FORMAT, **record})
             self.check_inputs(inputs)
-            if not self._semantics.exists():
-                with atomic_write(self._semantics) as file:
-                    np.savez(file, **semantics)
+            # Written again when a run continues, since its files may have moved.
+            record = {"format": FORMAT, "config": config.to_dict(), "inputs": inputs}
+            write_json(self._record, record)
+            with atomic_write(self._semantics) as file:
+                np.savez(file, **semantics)
             yield
 
     def semantics(self) -> dict[str, np.ndarray]:
-        with reading(self._semantics, _RESTORE), np.load(self._semantics) as arrays:
+        fix = "Delete results.json, and run train again to write both anew."
+        with reading(self._semantics, fix), np.load(self._semantics) as arrays:
             return dict(arrays)
 
     def log(self) -> list[dict[str, Any]]:
         if not self._log.exists():
             return []
-        with reading(self._log, _RESTORE):
+        with reading(self._log, "Delete it: the run can do without."):
             return [json.loads(line) for line in self._log.read_bytes().splitlines()]
 
     def log_epoch(self, entry: dict[str, Any]) -> None:
