@@ -10,7 +10,7 @@ from hrt_jax.allocator import release_freed_memory
 # By default XLA gives sums to a library and splits long ones in two, and both keep it
 # from fusing a sum with the product before it; routing is little else. It also drops
 # the barriers of `models.layers.unfused`. The options change speed, not results.
-_CPU_OPTIONS = {
+_CPU_OPTIONS: dict[str, str | bool] = {
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     "xla_disable_hlo_passes": "tree_reduction_rewriter,cse_barrier_expander",
 }
@@ -26,7 +26,7 @@ def compile_for(
     jitted = jax.jit(function, donate_argnums=(0,) if donate_first else ())
     with jax.default_matmul_precision(precision):
         lowered = jitted.lower(*example)
-    options = dict(_CPU_OPTIONS) if jax.default_backend() == "cpu" else None
+    options = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
     release_freed_memory()
     compiled = lowered.compile(options)
     release_freed_memory()

@@ -160,7 +160,7 @@ def require_choice(what: str, value: Any, choices: Iterable[Any]) -> None:
 
 def flatten(config: ConfigDict | Mapping[str, Any]) -> dict[str, Any]:
     """Each field's value by its dotted name."""
-    fields = {}
+    fields: dict[str, Any] = {}
     for key, value in config.items():
         if isinstance(value, ConfigDict | Mapping):
             fields |= {f"{key}.{name}": x for name, x in flatten(value).items()}

@@ -50,7 +50,8 @@ def apply(
     tokens = jnp.concatenate([class_token, tokens], axis=1) + weights.positions[None]
 
     def normalize(layer: Affine, tokens: Array) -> Array:
-        tokens = jax.nn.standardize(tokens, epsilon=epsilon, algorithm="stable")
+        variance = tokens.var(axis=-1, keepdims=True)  # Its own formula cancels badly.
+        tokens = jax.nn.standardize(tokens, variance=variance, epsilon=epsilon)
         return tokens * layer.weight[None, None] + layer.bias[None, None]
 
     for block in weights.blocks:

@@ -20,7 +20,7 @@ def command(work: Callable[[Arguments], None]) -> Callable[..., None]:
     @functools.wraps(work)
     def main(argv: Arguments = None) -> None:
         reuse_freed_memory()
-        if not jax.config.jax_compilation_cache_dir:
+        if not jax.config.values["jax_compilation_cache_dir"]:
             jax.config.update(
                 "jax_compilation_cache_dir", str(cache_dir() / "compiled")
             )

@@ -112,7 +112,7 @@ def _unpack(path: Path, members: str, folder: Path) -> None:
     wanted = re.compile(members).fullmatch
     if path.suffix == ".zip":
         with zipfile.ZipFile(path) as zipped:
-            zipped.extractall(folder, filter(wanted, zipped.namelist()))
+            zipped.extractall(folder, [x for x in zipped.namelist() if wanted(x)])
     else:
         with tarfile.open(path) as tar:
             tar.extractall(folder, (x for x in tar if wanted(x.name)), filter="data")

@@ -42,7 +42,7 @@ def draw_creatures(root: Path, *, seed: int = 0) -> Task:
     folder = root / f"creatures-v{_VERSION}-seed{seed}"
     images = []
     with locked(folder):
-        for label, number in zip(labels, numbers, strict=True):
+        for label, number in zip(labels.tolist(), numbers.tolist(), strict=True):
             path = folder / names[label] / f"{number:02d}.png"
             images.append(path)
             if not path.exists():

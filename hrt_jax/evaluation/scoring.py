@@ -26,8 +26,8 @@ def class_scores(
 
     def read(start: int) -> Inputs:
         # A short last batch wraps around, to compile only once.
-        indices = np.arange(start, start + batch_size) % count
-        return read_inputs((features, index) for index in indices)
+        indices = range(start, start + batch_size)
+        return read_inputs((features, index % count) for index in indices)
 
     def forward(params: Params, inputs: Inputs, class_vectors: Array) -> Array:
         return model.apply(params, inputs, class_vectors).class_scores

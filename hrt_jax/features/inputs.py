@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import ArrayLike, Bool, Float
+from jaxtyping import Array, Bool, Float
 
 from hrt_jax.features.store import Features
 
@@ -12,9 +12,9 @@ _ALIGNMENT = 64  # JAX's CPU backend uses an array so aligned in place, without 
 
 
 class Inputs(NamedTuple):
-    regions: Float[ArrayLike, "batch patch channel"]
-    mask: Bool[ArrayLike, "batch patch"]
-    summary: Float[ArrayLike, "batch channel"]
+    regions: Float[Array | np.ndarray, "batch patch channel"]
+    mask: Bool[Array | np.ndarray, "batch patch"]
+    summary: Float[Array | np.ndarray, "batch channel"]
 
 
 def read_inputs(rows: Iterable[tuple[Features, int]]) -> Inputs:

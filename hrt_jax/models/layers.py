@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from hrt_jax.routing import layer_norm
 
@@ -24,7 +24,9 @@ def random_unit_vectors(key: Array, shape: tuple[int, ...]) -> Array:
     return unit_length(jax.random.normal(key, shape))
 
 
-def map_images(function: Callable[..., Any], *batches: Array, chunk_size: int) -> Any:
+def map_images(
+    function: Callable[..., Any], *batches: ArrayLike, chunk_size: int
+) -> Any:
     """`vmap(function)(*batches)`, computed `chunk_size` images at a time.
 
     The backward pass computes each chunk again, which keeps its large temporaries in

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from hrt_jax.features.inputs import Inputs
 
@@ -25,5 +25,5 @@ class Model(NamedTuple):
     """(key, inputs, class vectors) -> weights."""
     apply: Callable[[Params, Inputs, Array], Any]
     """(weights, inputs, class vectors) -> a record with `class_scores`."""
-    losses: Callable[[Any, Int[ArrayLike, " batch"], Classes], Mapping[str, Array]]
+    losses: Callable[[Any, Int[Array, " batch"], Classes], Mapping[str, Array]]
     """(that record, labels, classes) -> the loss terms, by name and unweighted."""

@@ -63,7 +63,7 @@ def inverted_routing(
         return normalize((shares[None] * votes_t).sum(axis=2).T), shares
 
     def iterate(_: int, agreement: Array) -> Array:
-        return agreement_scale * agree(pool(agreement)[0])
+        return agree(pool(agreement)[0]) * agreement_scale
 
     first = jnp.zeros_like(votes_t[0]) if parents is None else agree(parents)
     agreement = jax.lax.fori_loop(1, num_iters, iterate, first, unroll=True)

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import optax
 from jaxtyping import Array, ArrayLike, Int
 from ml_collections import ConfigDict
@@ -56,7 +57,7 @@ class Trainer:
     ) -> tuple[Array, dict[str, Array]]:
         """Returns the weighted total, and the terms with that total as `loss`."""
         outputs = self.model.apply(params, batch.inputs, classes.vectors)
-        terms = self.model.losses(outputs, batch.labels, classes)
+        terms = self.model.losses(outputs, jnp.asarray(batch.labels), classes)
         total: Any = sum(hyper.loss_weights[name] * x for name, x in terms.items())
         return total, {"loss": total, **terms}
 
