@@ -20,6 +20,6 @@ def reuse_freed_memory() -> None:
 
 
 def release_freed_memory() -> None:
-    """Call after work whose memory later steps cannot reuse, such as compiling."""
+    """Gives back freed pages: the compiler's, and blocks that no step fits again."""
     if _GLIBC:
         _GLIBC.malloc_trim(0)

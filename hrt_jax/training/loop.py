@@ -64,8 +64,8 @@ def fit(
             run.log_epoch(
                 {"epoch": epoch, **losses, "images": images, "seconds": seconds}
             )
-            run.checkpoints.save(epoch, state)
             release_freed_memory()
+            run.checkpoints.save(epoch, state)
     return state.params
 
 
@@ -96,6 +96,8 @@ def _train_epoch(
     for batch in batches:
         # Waiting only now lets a step run while the next batch is read.
         if running:
+            # The running step holds its memory, so only what is stranded goes.
+            release_freed_memory()
             finish(*running)
         state, losses = step(state, batch)
         running = batch, losses
