@@ -4,32 +4,14 @@ python -m hrt_jax.train --config configs/cub.py            real EM, our recipe
 python -m hrt_jax.train --config configs/cub.py:released   the authors' code
 python -m hrt_jax.train --config configs/cub.py:printed    the paper's text
 
-docs/method.md lists how the three differ.
+docs/method.md lists how the three differ. --config.data.split=scs or sce chooses
+another split.
 """
 
 from ml_collections import ConfigDict
 
 from hrt_jax.config import base_config, with_variant
-
-# Both train by the base config's recipe, which is the authors'.
-VARIANTS = {
-    "released": {
-        "model.patch_routing": "mean",
-        "features.second_view": True,
-    },
-    "printed": {
-        "model.unit_patches": False,
-        "model.em_background": False,
-        "model.patch_norm": False,
-        "model.vote_softmax": False,
-        "model.agreement_scale": 1.0,
-        "model.train_attributes": False,
-        "loss.calibration": "cross_entropy",
-        "loss.regression": "sum",
-        "loss.regress_gated": False,
-        "train.learning_rate": 1e-3,
-    },
-}
+from hrt_jax.recipes import HRT_VARIANTS, start_from_attributes
 
 
 def get_config(variant: str = "") -> ConfigDict:
@@ -41,14 +23,11 @@ def get_config(variant: str = "") -> ConfigDict:
     config.semantics.attribute_vectors = "glove"
     config.gamma.seen = -0.5
     config.gamma.unseen = 1.0
-    if variant:
-        return with_variant(config, VARIANTS, variant)
+    if variant:  # These train by the base config's recipe, which is the authors'.
+        return with_variant(config, HRT_VARIANTS, variant)
 
     # Ours, chosen on validation classes: see docs/results.md.
-    config.model.shared_votes = True
-    config.model.init.votes = "attributes"
-    config.model.init.parent_bias = 32.0
-    config.model.init.pose_bias_scale = 3.0
+    start_from_attributes(config)
     config.train.optimizer = "adam"
     config.train.schedule = "cosine"
     config.train.epochs = 4

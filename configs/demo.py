@@ -6,6 +6,7 @@ python -m hrt_jax.train --config configs/demo.py
 from ml_collections import ConfigDict
 
 from hrt_jax.config import base_config, with_variant
+from hrt_jax.recipes import start_from_attributes
 
 
 def get_config(variant: str = "") -> ConfigDict:
@@ -19,10 +20,7 @@ def get_config(variant: str = "") -> ConfigDict:
 
     # Ours, chosen on validation classes.
     config.model.primary_capsules = 16
-    config.model.shared_votes = True
-    config.model.init.votes = "attributes"
-    config.model.init.parent_bias = 32.0
-    config.model.init.pose_bias_scale = 3.0
+    start_from_attributes(config)
     config.gamma.seen = 0.0
     config.gamma.unseen = 0.5
     config.train.optimizer = "adam"

@@ -25,8 +25,21 @@ def base_config() -> ConfigDict:
     config = ConfigDict(
         {
             "seed": 0,
-            "data": {"name": "cub", "root": "", "seed": 0, "validation_fold": 0},
-            "semantics": {"attribute_vectors": "glove"},
+            "data": {
+                "name": "cub",
+                "root": "",
+                "split": "",
+                "tfds": "",
+                "features": "",
+                "seed": 0,
+                "validation_fold": 0,
+            },
+            "semantics": {
+                "attribute_vectors": "glove",
+                "class_vectors": "",
+                "text_dim": 32,
+                "centre": False,
+            },
             "backbone": {
                 "name": "timm/resnet101.tv_in1k",
                 "image_size": 224,
@@ -45,8 +58,15 @@ def base_config() -> ConfigDict:
                 "vote_softmax": True,
                 "agreement_scale": 0.25,
                 "train_attributes": True,
+                "unit_attributes": False,
+                "cosine_scale": 0.0,
                 "shared_votes": False,
-                "init": {"votes": "random", "parent_bias": 0.0, "pose_bias_scale": 1.0},
+                "init": {
+                    "votes": "random",
+                    "parent_bias": 0.0,
+                    "pose_bias_scale": 1.0,
+                    "score_scale": 1.0,
+                },
             },
             "loss": {
                 "weights": {
@@ -54,14 +74,17 @@ def base_config() -> ConfigDict:
                     "calibration": 0.1,
                     "regression": 0.033,
                 },
+                "classes": "all",
                 "calibration": "unseen_mass",
                 "regression": "mean",
                 "regress_gated": True,
             },
-            "gamma": {"seen": -0.5, "unseen": 1.0},
+            "gamma": {"seen": -0.5, "unseen": 1.0, "validation_classes": 0},
             "train": {
                 "epochs": 40,
                 "batch_size": 50,
+                "images_per_class": 0,
+                "min_epoch_steps": 0,
                 "optimizer": "rmsprop",
                 "learning_rate": 1e-4,
                 "weight_decay": 1e-4,
@@ -85,6 +108,7 @@ CHOICES: dict[str, tuple[Any, ...]] = {
     "backbone.last_stride": (1, 2),
     "model.patch_routing": ("em", "mean"),
     "model.init.votes": ("random", "attributes"),
+    "loss.classes": ("all", "seen"),
     "loss.calibration": ("unseen_mass", "cross_entropy"),
     "loss.regression": ("mean", "sum"),
     "train.optimizer": ("rmsprop", "adam"),
@@ -93,6 +117,7 @@ CHOICES: dict[str, tuple[Any, ...]] = {
 }
 # Every other number is at least 0, but for gamma.
 _POSITIVE = (
+    "semantics.text_dim",
     "backbone.image_size",
     "model.primary_capsules",
     "model.em_iterations",
@@ -103,9 +128,14 @@ _POSITIVE = (
     "compute.chunk_size",
     "compute.extraction_batch_size",
 )
-_PATHS = ("data.root", "features.dir")
-_PATHS_OR_NAMES = ("backbone.name", "semantics.attribute_vectors")
-_BUILT_IN_NAMES = ("glove", "random", "random-filters")
+_PATHS = ("data.root", "data.features", "features.dir")
+# Each with its built-in names, which win over a file of that name.
+_PATHS_OR_NAMES: dict[str, tuple[str, ...]] = {
+    "data.tfds": (),
+    "backbone.name": ("random-filters",),
+    "semantics.attribute_vectors": ("glove", "random"),
+    "semantics.class_vectors": ("names",),
+}
 
 
 def is_local(field: str) -> bool:
@@ -113,7 +143,7 @@ def is_local(field: str) -> bool:
 
     Data, weights and vectors are known by their content, so they may move.
     """
-    return field in _PATHS + _PATHS_OR_NAMES or field.startswith("compute.")
+    return field in (*_PATHS, *_PATHS_OR_NAMES) or field.startswith("compute.")
 
 
 def with_variant(
@@ -134,9 +164,9 @@ def checked(config: ConfigDict) -> ConfigDict:
             raise InputError(
                 f"{field} is None. Give it a value, or leave it as it was."
             )
-        if field in _PATHS + _PATHS_OR_NAMES:
+        if field in (*_PATHS, *_PATHS_OR_NAMES):
             path = Path(value).expanduser()
-            is_name = value in _BUILT_IN_NAMES or not path.exists()
+            is_name = value in _PATHS_OR_NAMES.get(field, ()) or not path.exists()
             if value and (field in _PATHS or not is_name):
                 config.update_from_flattened_dict({field: os.path.abspath(path)})
         elif field in CHOICES:
@@ -147,7 +177,7 @@ def checked(config: ConfigDict) -> ConfigDict:
             raise InputError(f"{field} is {value}, but must be finite.")
         elif field in _POSITIVE and value <= 0:
             raise InputError(f"{field} is {value}, but must be above 0.")
-        elif value < 0 and not field.startswith("gamma."):
+        elif value < 0 and field not in ("gamma.seen", "gamma.unseen"):
             raise InputError(f"{field} is {value}, but must not be negative.")
     return config
 

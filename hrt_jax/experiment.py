@@ -1,89 +1,77 @@
 """A whole experiment: data, features, training and scores."""
 
-import hashlib
-from collections.abc import Sequence
+import dataclasses
 from pathlib import Path
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import numpy.typing as npt
+from jaxtyping import Float
 from ml_collections import ConfigDict
 
-from hrt_jax.backbones import Backbone, load_backbone
-from hrt_jax.backbones.images import find_images
 from hrt_jax.config import checked, require_choice
 from hrt_jax.data import Task, data_root, load_task
-from hrt_jax.data.attribute_vectors import GLOVE, load_attribute_vectors
+from hrt_jax.data.image_folders import find_images
+from hrt_jax.data.sources import ARRAYS
 from hrt_jax.errors import InputError
 from hrt_jax.evaluation.metrics import zero_shot_metrics
-from hrt_jax.evaluation.scoring import class_scores
-from hrt_jax.features.extraction import default_folder, extract_features
-from hrt_jax.features.inputs import read_inputs
-from hrt_jax.features.store import Features, ImageFile, identify
-from hrt_jax.models import MODELS, Classes, Model, Params
-from hrt_jax.storage import cache_dir
-from hrt_jax.training.batches import Batches
-from hrt_jax.training.loop import fit
+from hrt_jax.features.inputs import Features
+from hrt_jax.features.supply import from_images, supply_for, views_of
+from hrt_jax.models import MODELS, Params
+from hrt_jax.progress import note
+from hrt_jax.semantics.attribute_vectors import load_attribute_vectors
+from hrt_jax.semantics.table import read_class_table
+from hrt_jax.semantics.transform import Transform
+from hrt_jax.storage import sha256_of_arrays
+from hrt_jax.training.learner import Learner
 from hrt_jax.training.run_folder import RunFolder
+from hrt_jax.training.validation import validate
 
 Results = dict[str, Any]
 
 
-def train(config: ConfigDict, workdir: Path) -> Results:
-    """Does whatever `workdir` still lacks, and returns what its results.json holds."""
-    config = checked(config)
+def train(config: ConfigDict, workdir: str | Path, task: Task | None = None) -> Results:
+    """Does whatever `workdir` still lacks, and returns what its results.json holds.
+
+    A `task` takes the place of the data that the config names.
+    """
+    config, run = checked(config), RunFolder(Path(workdir).expanduser())
     require_choice("model.name", config.model.name, MODELS)
-    run = RunFolder(workdir)
+    if task:
+        config.data.name = ARRAYS
     run.check_free_for(config)
-    for folder in (config.features.dir, config.data.root, cache_dir()):
-        if folder and Path(folder).resolve().is_relative_to(workdir.resolve()):
-            raise InputError(
-                f"{folder} lies in the run folder, which holds the run alone. "
-                "Name another --workdir."
-            )
+    run.check_apart_from(config)
 
-    source = config.semantics.attribute_vectors
-    task = load_task(config.data, also_fetch=[GLOVE] if source == "glove" else [])
-    vectors = load_attribute_vectors(
-        source, task.attribute_phrases, data_root(config.data)
-    )
-    backbone = load_backbone(**config.backbone)
-    images = identify(task.images)
-    inputs = _fingerprints(task, images, backbone)
-    inputs["attribute_vectors"] = _hash(vectors)
-    semantics = {
-        "class_names": task.class_names,
-        "class_vectors": task.class_vectors,
-        "is_unseen": task.is_unseen,
-        "attribute_names": task.attribute_names,
-        "attribute_vectors": vectors,
-    }
-
+    task = _as_started(load_task(config, task, fetch_words=True), run)
+    source, root = config.semantics.attribute_vectors, data_root(config.data)
+    vectors = load_attribute_vectors(source, task.attributes, root)
+    vectors = run.as_started("attribute_vectors", vectors)
+    supply = supply_for(config, task)
+    inputs = supply.fingerprints | _fingerprints(task)
+    inputs["attribute_vectors"] = sha256_of_arrays(vectors)
     run.check_inputs(inputs)
     if results := run.results():
         return results
 
-    features, views = _views(config, images, task.train, backbone)
-    del backbone
-    with run.claim(config, inputs, semantics):
-        model = MODELS[config.model.name](config, vectors)
-        batches = Batches(
-            views, task.labels[task.train], config.train.batch_size, config.data.seed
-        )
-        params = fit(config, model, batches, _classes(config, task), run)
-        results = _score(config, task, features, model, params, run)
+    note(_summary(task))
+    features, views = views_of(config, supply, task.train)
+    del supply  # And with it the backbone.
+    with run.claim(config, inputs, _semantics(task, vectors)):
+        learner = Learner(config, MODELS[config.model.name](config, vectors), task)
+        if config.gamma.validation_classes and not run.has_validation():
+            run.write_validation(validate(learner, views, run))
+        results = _score(learner, learner.fit(views, run), features, run)
         run.write_results(results)
         return results
 
 
-def evaluate(workdir: Path, config: ConfigDict | None = None) -> Results:
+def evaluate(
+    workdir: str | Path, config: ConfigDict | None = None, task: Task | None = None
+) -> Results:
     """Scores a finished run again, and writes nothing to its folder.
 
     `config` is the run's own, with the places of files that have moved.
     """
-    run = RunFolder(workdir)
+    run = RunFolder(Path(workdir).expanduser())
     config = checked(config or run.config())
     run.check_free_for(config)
     if (done := run.checkpoints.last_epoch()) < config.train.epochs:
@@ -91,91 +79,54 @@ def evaluate(workdir: Path, config: ConfigDict | None = None) -> Results:
             f"Checkpoints in {workdir} reach epoch {done} of {config.train.epochs}. "
             "Delete its results.json, if any, and run its train command again."
         )
-    task, backbone = load_task(config.data), load_backbone(**config.backbone)
-    images = identify(task.images)
-    run.check_inputs(_fingerprints(task, images, backbone))
-    features = _features(config, images, backbone)
-
+    task = _as_started(load_task(config, task), run)
+    supply = supply_for(config, task)
+    run.check_inputs(supply.fingerprints | _fingerprints(task))
+    features = supply.centre()
     model = MODELS[config.model.name](config, run.semantics()["attribute_vectors"])
-    example = (jax.random.key(0), read_inputs([(features, 0)]), task.class_vectors)
-    params = run.checkpoints.restore("params", jax.eval_shape(model.init, *example))
-    return _score(config, task, features, model, params, run)
+    learner = Learner(config, model, task)
+    return _score(learner, learner.restore(features, run), features, run)
 
 
 def extract(config: ConfigDict, image_folder: Path | None = None) -> Path:
     """Stores the features of the config's task or of a folder, and says where."""
     config = checked(config)
     if image_folder is None:
-        task = load_task(config.data)
-        images, training = task.images, task.train
+        task = load_task(config)
+        supply, training = supply_for(config, task), task.train
     else:
         images = find_images(image_folder)
-        training = np.arange(len(images))
-    backbone = load_backbone(**config.backbone)
-    _views(config, identify(images), training, backbone)
-    return Path(config.features.dir or default_folder(backbone))
+        supply, training = from_images(config, images), np.arange(len(images))
+    if supply.folder is None:
+        raise InputError(f"{config.data.features} is used as it is: run train.")
+    views_of(config, supply, training)
+    return supply.folder
 
 
-def _features(
-    config: ConfigDict,
-    images: Sequence[ImageFile],
-    backbone: Backbone,
-    *,
-    augmented: bool = False,
-) -> Features:
-    return extract_features(
-        images,
-        backbone,
-        folder=Path(config.features.dir) if config.features.dir else None,
-        augmented=augmented,
-        batch_size=config.compute.extraction_batch_size,
-    )
-
-
-def _views(
-    config: ConfigDict,
-    images: Sequence[ImageFile],
-    training: np.ndarray,
-    backbone: Backbone,
-) -> tuple[Features, list[Features]]:
-    """Returns the features of all images, and each view of the training images."""
-    features = _features(config, images, backbone)
-    views = [features.take(training)]
-    if config.features.second_view:
-        images = [images[index] for index in training]
-        views.append(_features(config, images, backbone, augmented=True))
-    return features, views
-
-
-def _classes(config: ConfigDict, task: Task) -> Classes:
-    gamma = np.where(task.is_unseen, config.gamma.unseen, config.gamma.seen)
-    return Classes(*map(jnp.asarray, (task.class_vectors, task.is_unseen, gamma)))
+def embed_classes(
+    workdir: str | Path, table: str | Path
+) -> dict[str, Float[np.ndarray, " attr"]]:
+    """Each class of a table as a vector, by the transform that the run has fitted."""
+    semantics = RunFolder(Path(workdir).expanduser()).semantics()
+    classes = read_class_table(Path(table).expanduser())
+    vectors = Transform.from_arrays(semantics).apply(classes)
+    return dict(zip(classes.names, vectors, strict=True))
 
 
 def _score(
-    config: ConfigDict,
-    task: Task,
-    features: Features,
-    model: Model,
-    params: Params,
-    run: RunFolder,
+    learner: Learner, params: Params, features: Features, run: RunFolder
 ) -> Results:
-    classes = _classes(config, task)
-    scores = class_scores(
-        model,
-        params,
-        features.take(task.test),
-        classes.vectors,
-        batch_size=config.train.batch_size,
-        precision=config.compute.matmul_precision,
-    )
-    metrics = zero_shot_metrics(
-        scores, task.labels[task.test], task.is_unseen, np.asarray(classes.gamma)
-    )
+    config, task = learner.config, learner.task
+    results = {"gamma": config.gamma.unseen - config.gamma.seen}
+    if config.gamma.validation_classes:
+        results |= run.validation()
+    scores = learner.test_scores(params, features)
+    labels = task.labels[task.test]
+    metrics = zero_shot_metrics(scores, labels, task.is_unseen, results["gamma"])
     images, seconds = (sum(x[key] for x in run.log()) for key in ("images", "seconds"))
     return {
         **metrics._asdict(),
-        "gamma": config.gamma.unseen - config.gamma.seen,
+        **results,
         "scored_on": "validation" if config.data.validation_fold else "test",
         "epochs": config.train.epochs,
         "train_seconds": seconds,
@@ -183,18 +134,34 @@ def _score(
     }
 
 
-def _fingerprints(
-    task: Task, images: Sequence[ImageFile], backbone: Backbone
-) -> dict[str, Any]:
-    """What a run is made from, apart from where the files lie."""
+def _as_started(task: Task, run: RunFolder) -> Task:
+    vectors = run.as_started("class_vectors", task.class_vectors)
+    return dataclasses.replace(task, class_vectors=vectors)
+
+
+def _fingerprints(task: Task) -> dict[str, str]:
+    groups = [] if task.groups is None else [task.groups]
     return {
-        "backbone": backbone.recipe,
-        "images": _hash([image.sha256 for image in images]),
-        "splits": _hash(task.labels, task.train, task.test),
-        "class_vectors": _hash(task.class_vectors),
+        "splits": sha256_of_arrays(task.labels, task.train, task.test, *groups),
+        "class_vectors": sha256_of_arrays(task.class_vectors),
     }
 
 
-def _hash(*arrays: npt.ArrayLike) -> str:
-    content = b"/".join(np.asarray(array).tobytes() for array in arrays)
-    return hashlib.sha256(content).hexdigest()
+def _semantics(task: Task, attribute_vectors: np.ndarray) -> dict[str, Any]:
+    return {
+        "class_names": task.class_names,
+        "class_vectors": task.class_vectors,
+        "is_unseen": task.is_unseen,
+        "attribute_names": task.attributes.names,
+        "attribute_vectors": attribute_vectors,
+        **task.attributes.transform.to_arrays(),
+    }
+
+
+def _summary(task: Task) -> str:
+    unseen, new = task.is_unseen.sum(), task.is_unseen[task.labels[task.test]].sum()
+    return (
+        f"{len(task.is_unseen) - unseen:,} seen and {unseen:,} unseen classes, "
+        f"{len(task.attributes.names):,} attributes. {len(task.train):,} images train; "
+        f"{len(task.test) - new:,} seen and {new:,} unseen test"
+    )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from hrt_jax.cli import flags
 from hrt_jax.cli.command import Arguments, command
+from hrt_jax.config_files import load_config
 
 
 @command
@@ -22,8 +23,7 @@ def main(argv: Arguments) -> None:
         help="extract every image below this folder, not the config's data set",
     )
     args, overrides = parser.parse(argv)
-    config = flags.load_config(*flags.split_config_flag(args.config))
-    config = flags.with_overrides(config, overrides)
+    config = flags.with_overrides(load_config(args.config), overrides)
 
     from hrt_jax import experiment
 

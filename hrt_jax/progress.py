@@ -1,12 +1,25 @@
 """Progress bars and notes, all on standard error."""
 
 import sys
+from collections.abc import Iterable
+from typing import Any
 
 from tqdm.auto import tqdm
 
 
-def progress_bar(description: str, *, total: int, done: int = 0, unit: str) -> tqdm:
+def progress_bar(
+    description: str,
+    items: Iterable[Any] | None = None,
+    *,
+    total: int,
+    done: int = 0,
+    unit: str,
+    delay: float = 0,
+) -> tqdm:
+    """A bar that shows after `delay` seconds, and counts `items` if given."""
     return tqdm(
+        items,
+        delay=delay,
         desc=description,
         total=total,
         initial=done,

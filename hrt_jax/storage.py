@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import IO, Any
 
 import filelock
+import numpy as np
+import numpy.typing as npt
 import platformdirs
 
 from hrt_jax.errors import InputError
@@ -27,6 +29,11 @@ def cache_dir() -> Path:
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def sha256_of_arrays(*arrays: npt.ArrayLike) -> str:
+    content = b"/".join(np.asarray(array).tobytes() for array in arrays)
+    return hashlib.sha256(content).hexdigest()
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ from pathlib import Path
 from hrt_jax.cli import flags
 from hrt_jax.cli.command import Arguments, command
 from hrt_jax.cli.table import results_table
+from hrt_jax.config_files import find_config, load_config
 
 
 @command
@@ -15,8 +16,8 @@ def main(argv: Arguments) -> None:
         "--workdir", type=Path, help="the run folder (default: runs/CONFIG[-VARIANT])"
     )
     args, overrides = parser.parse(argv)
-    path, variant = flags.split_config_flag(args.config)
-    config = flags.with_overrides(flags.load_config(path, variant), overrides)
+    path, variant = find_config(args.config)
+    config = flags.with_overrides(load_config(args.config), overrides)
     name = f"{path.stem}-{variant}" if variant else path.stem
     workdir = (args.workdir or Path("runs", name)).expanduser()
 

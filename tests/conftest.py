@@ -1,15 +1,12 @@
 import os
-from pathlib import Path
 
 import jax
 import pytest
 
-from hrt_jax.cli.flags import load_config
+from hrt_jax.config_files import load_config
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_default_matmul_precision", "float32")  # GPUs default to less.
-
-CONFIGS = Path(__file__).parents[1] / "configs"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -29,4 +26,4 @@ def float64():
 
 @pytest.fixture(scope="session")
 def config_of():
-    return lambda name, variant="": load_config(CONFIGS / f"{name}.py", variant)
+    return lambda name, variant="": load_config(f"{name}:{variant}")

@@ -10,12 +10,13 @@ import threading
 
 import pytest
 import tiny_cub
+from tasks import read
 
-from hrt_jax import experiment, train
-from hrt_jax.data import SOURCES, cub
-from hrt_jax.data.archives import ensure_unpacked
-from hrt_jax.data.attribute_vectors import GLOVE, load_attribute_vectors
+from hrt_jax import train
+from hrt_jax.archives import ensure_unpacked
+from hrt_jax.data import SOURCES, cub, sources, xlsa17
 from hrt_jax.errors import InputError
+from hrt_jax.semantics.attribute_vectors import GLOVE, embed_phrases
 from hrt_jax.storage import sha256
 
 
@@ -42,7 +43,7 @@ def archives(tmp_path, monkeypatch):
                     source / x.marker if x.checksum_of_marker else served / x.name
                 ),
             )
-            for x in (*cub.ARCHIVES, GLOVE)
+            for x in (cub.IMAGES, xlsa17.archive("CUB"), GLOVE)
         ]
         server.shutdown()
 
@@ -58,9 +59,9 @@ def unreachable(archives):
 def test_missing_archives_are_downloaded_once(tmp_path, archives, unreachable, capsys):
     ensure_unpacked(archives, root := tmp_path / "data")
     assert "100%" in capsys.readouterr().err
-    task = cub.read_cub(root)
+    task = read("cub", root)
     assert len(task.images) == len(tiny_cub.NAMES)
-    vectors = load_attribute_vectors("glove", task.attribute_phrases, root)
+    vectors = embed_phrases("glove", task.attributes.phrases, root)
     assert vectors.tolist() == [[1, 0], [0, 0], [0, 2]]
     assert not list(root.rglob("res101.mat"))
     for archive in archives:
@@ -86,7 +87,7 @@ def test_offline_the_message_names_every_file_and_its_place(tmp_path, unreachabl
     shutil.copytree(tmp_path / "served", root, dirs_exist_ok=True)
     (root / "attributes.txt").write_text("1 mine\n2 own\n3 names\n")
     ensure_unpacked(unreachable, root)
-    assert cub.read_cub(root).attribute_names == ("mine", "own", "names")
+    assert read("cub", root).attributes.names == ("mine", "own", "names")
 
 
 @pytest.mark.parametrize("which", [0, 1])
@@ -100,8 +101,10 @@ def test_a_users_damaged_archive_is_named_and_kept(tmp_path, archives, which):
 
 def test_train_asks_for_cub_and_glove_together(tmp_path, unreachable, monkeypatch):
     *for_cub, glove = unreachable
-    monkeypatch.setitem(SOURCES, "cub", SOURCES["cub"]._replace(archives=for_cub))
-    monkeypatch.setattr(experiment, "GLOVE", glove)
+    monkeypatch.setitem(
+        SOURCES, "cub", SOURCES["cub"]._replace(archives=lambda _: for_cub)
+    )
+    monkeypatch.setattr(sources, "GLOVE", glove)
     flags = [f"--config.data.root={tmp_path / 'data'}", f"--workdir={tmp_path / 'run'}"]
     with pytest.raises(SystemExit, match=r"(?s)tgz\n.*xlsa17\.zip\n.*glove\.6B\.zip"):
         train.main(["--config=cub", *flags])

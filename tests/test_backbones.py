@@ -2,10 +2,8 @@ import jax
 import numpy as np
 import pytest
 import tiny_checkpoints as tiny
-from PIL import Image
 
 from hrt_jax.backbones import load_backbone
-from hrt_jax.backbones.images import Preprocessing, load_pixels
 from hrt_jax.backbones.winograd import convolve_3x3
 from hrt_jax.errors import InputError
 
@@ -62,25 +60,3 @@ def test_damaged_and_missing_weights_are_named(tmp_path):
         load_backbone(name)
     with pytest.raises(InputError, match="no folder"):
         load_backbone(str(tmp_path / "absent"))
-
-
-def test_views_are_the_centre_and_mirrored_random_crops(tmp_path):
-    ramp = np.tile(np.arange(20, dtype=np.uint8), (8, 1))
-    Image.fromarray(ramp).save(path := tmp_path / "ramp.png")
-
-    def first_row(seed):
-        return load_pixels(path, Preprocessing(8, "bilinear"), augment_seed=seed)[
-            0, :, 0
-        ]
-
-    assert first_row(None).tolist() == list(range(6, 14))
-    crops = np.array([first_row(seed) for seed in range(80)], int)
-    assert (np.diff(crops) == -1).all()
-    assert set(crops[:, -1]) == set(range(13))
-
-
-def test_sixteen_bit_grey_is_scaled_not_clipped(tmp_path):
-    Image.fromarray(np.full((8, 8), 100 * 257, np.uint16)).save(tmp_path / "deep.png")
-    assert (
-        load_pixels(tmp_path / "deep.png", Preprocessing(8, "bilinear")) == 100
-    ).all()

@@ -7,13 +7,12 @@ import sys
 
 import filelock
 import numpy as np
-import orbax.checkpoint as ocp
 import pytest
 import tiny_cub
 from PIL import Image
+from tasks import fails, weights
 
 from hrt_jax import evaluate, extract, train
-from hrt_jax.config import flatten
 from hrt_jax.training.checkpoints import Checkpoints
 
 TINY = [
@@ -48,17 +47,8 @@ def finished(run_train, tmp_path_factory):
     return run_train(tmp_path_factory.mktemp("run"))
 
 
-def weights(workdir):
-    params = ocp.StandardCheckpointer().restore(workdir / "checkpoints/3/params")
-    return {name: np.asarray(value) for name, value in flatten(params).items()}
-
-
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def fails(message):
-    return pytest.raises(SystemExit, match=f"(?s)^error: .*{message}")
 
 
 def test_a_run_leaves_a_log_and_results(finished):
@@ -211,9 +201,9 @@ def test_extracted_features_must_fit_the_config(run_train, root, tmp_path, capsy
         ("--config.features.second_view=maybe", "true or false"),
         ("--config.data.root", "needs a value"),
         ("--config.train.optimizer=sgd", "Known: rmsprop, adam"),
-        ("--config.data.name=birds", "Known: cub, creatures"),
+        ("--config.data.name=birds", "Known: custom, cub, sun"),
         ("--config=cub:relaesed", "Known: released, printed"),
-        ("--config=cube", "no config file cube.*cub, demo"),
+        ("--config=cube", "no config file cube.*cub, custom, demo"),
     ],
 )
 def test_mistyped_flags_are_named(run_train, tmp_path, flag, message):

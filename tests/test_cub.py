@@ -1,13 +1,11 @@
 import hashlib
-import os
-from pathlib import Path
 
 import numpy as np
 import pytest
 import tiny_cub
+from tasks import read, real_data
 
 from hrt_jax.data import validation_task
-from hrt_jax.data.cub import read_cub
 from hrt_jax.errors import InputError
 
 
@@ -28,7 +26,7 @@ def rows(task):
 
 
 def test_images_and_classes_follow_the_splits_order(root):
-    task = read_cub(root)
+    task = read("cub", root)
     assert rows(task) == [
         (
             index,
@@ -38,16 +36,15 @@ def test_images_and_classes_follow_the_splits_order(root):
         )
         for index, name in enumerate(tiny_cub.NAMES, 1)
     ]
-    assert task.attribute_phrases == (
+    assert task.attributes.phrases == (
         "bill shape curved",
         "upper parts color gray",
         "wing pattern multi colored",
     )
 
 
-@pytest.mark.skipif("HRT_JAX_TEST_CUB" not in os.environ, reason="needs the real CUB")
 def test_the_real_proposed_split():
-    task = read_cub(Path(os.environ["HRT_JAX_TEST_CUB"]))
+    task = read("cub", real_data())
     table = "".join("\t".join(map(str, row)) + "\n" for row in rows(task))
     # Of the same table, made from the image list that MSDN's authors publish.
     expected = "a920c99a1e3ee224d8d25393e520e932eb7621bae81e398c927c25b3381d2841"
@@ -57,12 +54,12 @@ def test_the_real_proposed_split():
 
 
 def test_mirrors_with_crlf_stray_images_and_moved_attributes_read_the_same(root):
-    expected = rows(read_cub(root))
+    expected = rows(read("cub", root))
     for path in root.rglob("*.txt"):
         path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
     (root / "CUB_200_2011/images/001.Auk/B_10_rgb.jpg").touch()
     (root / "attributes.txt").rename(root / "CUB_200_2011/attributes.txt")
-    assert rows(read_cub(root)) == expected
+    assert rows(read("cub", root)) == expected
 
 
 @pytest.mark.parametrize(
@@ -101,11 +98,11 @@ def test_faults_are_named(root, file, edit, message):
     path = root / file
     path.write_bytes(edit(path.read_bytes())) if edit else path.unlink()
     with pytest.raises(InputError, match=message):
-        read_cub(root)
+        read("cub", root)
 
 
 def test_validation_uses_training_images_and_seen_classes_alone(root):
-    task = read_cub(root)
+    task = read("cub", root)
     held_out = validation_task(task, 1, seed=0)
     assert set(held_out.images) == {task.images[index] for index in task.train}
     names = np.array(held_out.class_names)

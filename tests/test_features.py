@@ -8,9 +8,10 @@ from PIL import Image
 from hrt_jax.backbones import Backbone
 from hrt_jax.backbones.images import Preprocessing
 from hrt_jax.errors import InputError
-from hrt_jax.features import extraction
+from hrt_jax.features import extraction, store
 from hrt_jax.features.extraction import extract_features
-from hrt_jax.features.store import identify
+from hrt_jax.features.image_files import identify
+from hrt_jax.features.inputs import Row
 
 
 def rows_of_pixels(weights, images):
@@ -34,7 +35,7 @@ def paths(tmp_path):
 @pytest.fixture
 def extract(tmp_path, monkeypatch):
     """Returns the grey levels in the features, and how many images were decoded."""
-    monkeypatch.setattr(extraction, "SHARD_IMAGES", 4)
+    monkeypatch.setattr(store, "SHARD_IMAGES", 4)
     decoded, load_pixels = [], extraction.load_pixels
 
     def counting(path, *args, **kwargs):
@@ -46,8 +47,8 @@ def extract(tmp_path, monkeypatch):
         features = extract_features(
             identify(paths), backbone, folder=tmp_path / "f", batch_size=2
         )
-        levels = [round(float(regions.mean())) for regions in features.regions]
-        assert levels == [round(float(summary[0])) for summary in features.summaries]
+        levels = [round(float(row.regions.mean())) for row in features]
+        assert levels == [round(float(row.summary[0])) for row in features]
         return levels, len(decoded)
 
     monkeypatch.setattr(extraction, "load_pixels", counting)
@@ -71,13 +72,62 @@ def test_only_new_and_replaced_images_are_extracted(paths, extract):
     assert extract(paths[::-1]) == ([*range(10, 0, -1), 99], 3)
 
 
-def test_a_damaged_image_is_named_and_finished_shards_are_kept(paths, extract):
-    whole = paths[9].read_bytes()
-    paths[9].write_bytes(whole[:40])
-    with pytest.raises(InputError, match=r"9\.png is damaged"):
-        extract(paths)
-    paths[9].write_bytes(whole)
+def test_an_interruption_keeps_finished_shards(tmp_path, paths, extract, monkeypatch):
+    load_pixels = extraction.load_pixels
+
+    def interrupt_the_last(path, *args, **kwargs):
+        if path == paths[-1]:
+            raise KeyboardInterrupt
+        return load_pixels(path, *args, **kwargs)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(extraction, "load_pixels", interrupt_the_last)
+        with pytest.raises(KeyboardInterrupt):
+            extract(paths)
     assert extract(paths) == (list(range(11)), 3)
+    assert [x.name for x in (tmp_path / "f/centre").glob("*.json")] == ["manifest.json"]
+    assert extract(paths) == (list(range(11)), 0)
+
+
+def test_an_image_replaced_during_extraction_is_not_stored(tmp_path, paths):
+    images = identify(paths)
+    Image.new("L", (6, 4), 99).save(paths[0])
+    with pytest.raises(InputError, match=r"0\.png has just changed"):
+        extract_features(images, BACKBONE, folder=tmp_path / "f")
+
+
+def test_unreadable_images_are_all_named_before_any_work(tmp_path, paths, extract):
+    noise = np.random.default_rng(0).integers(256, size=(64, 64), dtype=np.uint8)
+    Image.fromarray(noise).save(paths[10], "JPEG")
+    paths[10].write_bytes(paths[10].read_bytes()[:-500])
+    paths[1].write_bytes(b"")
+    paths[2].write_bytes(b"")
+    paths[3].write_text("<html>Not found</html>")
+    paths[4].unlink()
+    Image.new("L", (1, 101)).save(paths[5])
+    Image.new("F", (4, 4)).save(paths[6], "TIFF")
+    with pytest.raises(InputError, match="7 of the images") as caught:
+        extract(paths)
+    causes = dict(line.split(": ", 1) for line in str(caught.value).splitlines()[1:])
+    expected = {1: "empty", 2: "empty", 3: "known image format", 4: "No such file"}
+    expected |= {5: "100 times", 6: "no fixed range", 10: "truncated"}
+    for index, cause in expected.items():
+        assert cause in causes[f"  {paths[index]}"]
+    assert not list(tmp_path.glob("f/*/*.npy"))
+
+
+def test_rows_stored_by_plain_decoding_do_not_serve_a_transparent_image(tmp_path):
+    Image.new("LA", (6, 4), (7, 0)).save(path := tmp_path / "clear.png")
+    [image] = identify([path])
+    recipe = BACKBONE.recipe | {"view": "centre"}
+    (folder := tmp_path / "centre").mkdir()
+    row = Row(np.full((4, 12), 7, np.float16), np.full(12, 7, np.float16))
+    store.FeatureStore(folder, "pixels", recipe).add(
+        [image._replace(key=image.sha256)], [row]
+    )
+    assert (
+        extract_features([image], BACKBONE, folder=tmp_path)[0].regions == 255
+    ).all()
 
 
 def test_a_cut_off_shard_is_named(tmp_path, paths, extract):
@@ -100,7 +150,7 @@ def test_a_cut_off_shard_is_named(tmp_path, paths, extract):
 )
 def test_features_of_another_recipe_are_never_served(paths, extract, change, message):
     other = dataclasses.replace(BACKBONE, **change)
-    assert extraction.default_folder(other) != extraction.default_folder(BACKBONE)
+    assert store.default_folder(other.recipe) != store.default_folder(BACKBONE.recipe)
     extract(paths)
     with pytest.raises(InputError, match=message):
         extract(paths, other)
@@ -122,8 +172,11 @@ def test_the_second_view_does_not_depend_on_order(tmp_path, paths):
     backward = extract_features(
         identify(paths[::-1]), BACKBONE, folder=tmp_path, augmented=True
     )
-    np.testing.assert_array_equal(forward.regions, backward.regions[::-1])
-    assert not np.allclose(forward.regions, centre.regions)
+    forward, backward, centre = (
+        [x.regions for x in view] for view in (forward, backward, centre)
+    )
+    np.testing.assert_array_equal(forward, backward[::-1])
+    assert not np.allclose(forward, centre)
 
 
 def test_shards_without_a_manifest_are_not_overwritten(tmp_path, paths, extract):

@@ -22,14 +22,14 @@ def test_each_class_counts_the_same():
 
 
 def test_a_worked_example():
-    metrics = zero_shot_metrics(SCORES, LABELS, IS_UNSEEN, gamma=IS_UNSEEN * 1.0)
+    metrics = zero_shot_metrics(SCORES, LABELS, IS_UNSEEN, gamma=1.0)
     assert metrics == pytest.approx((75, 25, 75, 37.5))
 
 
 def test_without_gamma_the_seen_classes_win():
-    assert zero_shot_metrics(SCORES, LABELS, IS_UNSEEN, np.zeros(4)) == (75, 0, 100, 0)
+    assert zero_shot_metrics(SCORES, LABELS, IS_UNSEEN, 0.0) == (75, 0, 100, 0)
 
 
 def test_figures_without_images_are_none():
-    metrics = zero_shot_metrics(SCORES[:3], LABELS[:3], IS_UNSEEN, np.zeros(4))
+    metrics = zero_shot_metrics(SCORES[:3], LABELS[:3], IS_UNSEEN, 0.0)
     assert metrics == (None, None, 100, None)

@@ -14,6 +14,7 @@ import tiny_checkpoints as tiny
 from released_reference import REFERENCE, as_params
 
 from hrt_jax.backbones import load_backbone
+from hrt_jax.semantics.sentence_encoder import encode_phrases
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -79,6 +80,20 @@ def test_resnet101_on_random_weights(tmp_path):
     save_file(model.state_dict(), tmp_path / "model.safetensors")
     (tmp_path / "config.json").write_text(json.dumps({"architecture": "resnet101"}))
     assert_parity(str(tmp_path), model, 224, last_stride=1)
+
+
+def torch_sentences(name, tokens):
+    model = transformers.AutoModel.from_pretrained(name).eval().requires_grad_(False)
+    return np.array([model(torch.tensor([x]))[0][0].mean(0).numpy() for x in tokens])
+
+
+def test_sentence_models(tmp_path):
+    name, phrases = "sentence-transformers/all-MiniLM-L6-v2", ["spatulate bill", "red"]
+    tokens = transformers.AutoTokenizer.from_pretrained(name)(phrases)["input_ids"]
+    expected = torch_sentences(name, tokens)
+    np.testing.assert_allclose(encode_phrases(name, phrases), expected, atol=1e-4)
+    expected = torch_sentences(tiny.bert(tmp_path / "bert"), [[2, 3], [4, 5], [1]])
+    np.testing.assert_allclose(tiny.BERT_OUTPUTS, expected[:, :2], atol=1e-5)
 
 
 def tiny_outputs(folder):

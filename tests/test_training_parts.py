@@ -6,7 +6,7 @@ import pytest
 
 from hrt_jax.config import base_config
 from hrt_jax.evaluation.scoring import class_scores
-from hrt_jax.features.store import Features
+from hrt_jax.features.inputs import Features, Row
 from hrt_jax.models import Model
 from hrt_jax.training.batches import Batches
 from hrt_jax.training.optimizers import build_optimizer
@@ -14,9 +14,9 @@ from hrt_jax.training.optimizers import build_optimizer
 
 def view(offset, count=23):
     """Image i's features all equal i + offset."""
-    values = np.arange(count, dtype=np.float16) + offset
     return Features(
-        [np.full((2, 3), x) for x in values], [np.full(3, x) for x in values]
+        lambda x: Row(np.full((2, 3), x, np.float16), np.full(3, x, np.float16)),
+        np.arange(count) + offset,
     )
 
 
@@ -28,6 +28,32 @@ def test_batches_take_half_from_each_view_and_keep_their_labels():
         seen += labels.tolist()
     assert len(set(seen)) == 20
     assert seen[:4] != next(batches.epoch(2)).labels.tolist()
+
+
+@pytest.mark.parametrize(
+    ("batch_size", "each", "classes"), [(6, 2, 3), (80, 2, 4), (3, 1, 3)]
+)
+def test_balanced_batches_hold_equally_many_images_of_each_class(
+    batch_size, each, classes
+):
+    labels = np.repeat([0, 2, 3, 5], [1, 2, 5, 15])
+    batches = Batches([view(0)], labels, batch_size, 0, each, min_steps=40)
+    drawn = []
+    for inputs, found in batches.epoch(1):
+        images = inputs.summary[:, 0].astype(int)
+        assert (labels[images] == found).all()
+        assert np.unique(found, return_counts=True)[1].tolist() == [each] * classes
+        assert len(set(images[found > 0])) == np.sum(found > 0)
+        drawn += found.tolist()
+    assert len(drawn) == 40 * each * classes
+    assert set(drawn) == {0, 2, 3, 5}
+
+
+def test_a_short_epoch_is_filled_with_further_passes():
+    batches = Batches([view(0)], np.arange(8), batch_size=4, seed=0, min_steps=6)
+    passes = np.reshape([batch.labels for batch in batches.epoch(1)], (3, 8))
+    assert (np.sort(passes) == np.arange(8)).all()
+    assert (passes[0] != passes[1]).any()
 
 
 def updates(steps_per_epoch, *, gradient=1.0, weight_decay=0.0, **fields):

@@ -1,10 +1,11 @@
-"""Small backbones with seeded random weights, in each library's naming."""
+"""Small models with seeded random weights, in each library's naming."""
 
 import json
 from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import save_file
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 PIXELS = np.random.default_rng(0).integers(256, size=(2, 42, 42, 3), dtype=np.uint8)
 TORCH_OUTPUTS = Path(__file__).parent / "data/tiny_backbones.npz"
@@ -109,6 +110,45 @@ def dinov2(folder, width=12):
     }
     return save(folder, shapes, config)
 
+
+def bert(folder, width=6):
+    words = ["[PAD]", "[UNK]", "red", "wing", "long", "bill"]
+    shapes = {
+        f"embeddings.{name}_embeddings.weight": (count, width)
+        for name, count in {"word": len(words), "position": 4, "token_type": 2}.items()
+    }
+    layers = {"embeddings.LayerNorm": (width,)}
+    for layer in ("encoder.layer.0", "encoder.layer.1"):
+        for name in ("self.query", "self.key", "self.value", "output.dense"):
+            layers[f"{layer}.attention.{name}"] = (width, width)
+        layers[f"{layer}.intermediate.dense"] = (8, width)
+        layers[f"{layer}.output.dense"] = (width, 8)
+        for name in ("attention.output", "output"):
+            layers[f"{layer}.{name}.LayerNorm"] = (width,)
+    for name, shape in layers.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    config = {
+        "model_type": "bert",
+        "vocab_size": len(words),
+        "max_position_embeddings": 4,
+        "hidden_size": width,
+        "intermediate_size": 8,
+        "hidden_act": "gelu",
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+        "layer_norm_eps": 1e-12,
+    }
+    name = save(folder, shapes, config)
+    tokenizer = Tokenizer(
+        models.WordLevel({x: i for i, x in enumerate(words)}, "[UNK]")
+    )
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.save(f"{name}/tokenizer.json")
+    return name
+
+
+# PyTorch's first two numbers for "red wing", "long bill" and "zzz".
+BERT_OUTPUTS = [[0.67419, 0.17587], [0.65764, 0.16228], [0.72592, 0.20519]]
 
 # By name: how to write the checkpoint, and the last stride.
 CASES = {

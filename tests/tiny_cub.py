@@ -36,14 +36,18 @@ def write(root):
         (root / file).write_text("".join(f"{i} {x}\n" for i, x in enumerate(names, 1)))
 
     folder = root / "xlsa17/data/CUB"
-    folder.mkdir(parents=True)
+    vectors = rng.uniform(0, 100, (len(ATTRIBUTES), len(CLASSES)))
+    write_split(folder, SPLIT_ORDER, vectors, [part_of(name) for name in NAMES])
     (folder / "valclasses1.txt").write_text("\n".join(VALIDATION) + "\n")
-    parts = np.array([part_of(name) for name in NAMES])
+    return root
+
+
+def write_split(folder, class_names, vectors, parts):
+    folder.mkdir(parents=True)
+    parts = np.array(parts)
     content = {
         f"{part}_loc": (np.flatnonzero(parts == part)[::-1, None] + 1).astype(np.uint16)
         for part in set(parts)
     }
-    content["allclasses_names"] = np.array(SPLIT_ORDER, object)[:, None]
-    content["original_att"] = rng.uniform(0, 100, (len(ATTRIBUTES), len(CLASSES)))
-    scipy.io.savemat(folder / "att_splits.mat", content)
-    return root
+    content["allclasses_names"] = np.array(class_names, object)[:, None]
+    scipy.io.savemat(folder / "att_splits.mat", content | {"original_att": vectors})

@@ -21,9 +21,11 @@ import psutil
 from ml_collections import ConfigDict
 
 from hrt_jax.allocator import reuse_freed_memory
-from hrt_jax.cli.flags import load_config, split_config_flag
 from hrt_jax.config import flatten
-from hrt_jax.features.store import FeatureStore, ImageFile, Row
+from hrt_jax.config_files import load_config
+from hrt_jax.features.image_files import ImageFile
+from hrt_jax.features.inputs import Row
+from hrt_jax.features.store import FeatureStore
 from hrt_jax.models import MODELS, Classes, Model
 from hrt_jax.training.batches import Batches
 from hrt_jax.training.loop import fit
@@ -49,16 +51,15 @@ def product_seconds() -> float:
 
 
 def prepare(args: argparse.Namespace, name: str, folder: Path) -> Setup:
-    config = load_config(*split_config_flag(name))
+    config = load_config(name)
     config.train.epochs, config.train.batch_size = args.epochs, args.batch_size
     config.compute.chunk_size = args.chunk_size
     rng = np.random.default_rng(0)
     images = [ImageFile(str(x), str(x)) for x in range(args.steps * args.batch_size)]
     store = FeatureStore(folder, "random", {})
-    shape = (args.batch_size, args.patches, args.channels)
-    for start in range(0, len(images), args.batch_size):
-        regions = rng.random(shape, np.float32).astype(np.float16)
-        store.add_shard(list(map(Row, images[start:], regions, regions[:, 0])))
+    shape = (args.patches, args.channels)
+    regions = (rng.random(shape, np.float32).astype(np.float16) for _ in images)
+    store.add(images, (Row(x, x[0]) for x in regions))
     labels = rng.integers(NUM_SEEN, size=len(images))
     is_unseen = jnp.arange(NUM_CLASSES) >= NUM_SEEN
     vectors = jnp.asarray(rng.random((NUM_CLASSES, args.attributes), np.float32))

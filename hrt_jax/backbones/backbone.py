@@ -20,9 +20,9 @@ from hrt_jax.backbones import (
     resnet,
     resnet_weights,
 )
-from hrt_jax.backbones.checkpoint import Checkpoint, load_checkpoint
 from hrt_jax.backbones.images import Preprocessing
 from hrt_jax.errors import InputError
+from hrt_jax.pretrained import Checkpoint, Pretrained
 
 Network = Callable[[Any, Array], tuple[Array, Array]]
 
@@ -70,7 +70,7 @@ def load_backbone(
     """
     if name == "random-filters":
         return _load_random_filters(name, image_size)
-    checkpoint = load_checkpoint(name)
+    checkpoint = Pretrained(name, "backbone.name").checkpoint()
     try:
         if checkpoint.config.get("model_type") == "dinov2":
             return _load_dinov2(name, checkpoint, image_size)

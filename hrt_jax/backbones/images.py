@@ -1,16 +1,22 @@
 """From an image file to the square of pixels that a backbone sees."""
 
+import contextlib
 import dataclasses
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import UInt8
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
-from hrt_jax.errors import InputError
-from hrt_jax.storage import reading
-
-SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
+MAX_BYTES = 1 << 30
+MAX_PIXELS = 250_000_000  # Phones reach 200 million.
+MAX_ASPECT = 100
+_LARGE_JPEG = 2_000_000
+# Pillow's own limit, which it holds for the whole process, is below a phone's photo.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(
+    Image.MAX_IMAGE_PIXELS, MAX_PIXELS
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,30 +29,15 @@ class Preprocessing:
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
 
 
-def find_images(folder: Path) -> tuple[Path, ...]:
-    """The image files below `folder`, in order, without hidden ones."""
-    images = tuple(
-        path
-        for path in sorted(folder.absolute().rglob("[!.]*"))
-        if path.suffix.lower() in SUFFIXES and path.is_file()
-    )
-    if not images:
-        raise InputError(
-            f"There is no image ({', '.join(SUFFIXES)}) below {folder}. Check the path."
-        )
-    return images
-
-
 def load_pixels(
     path: Path, preprocessing: Preprocessing, *, augment_seed: int | None = None
 ) -> UInt8[np.ndarray, "size size 3"]:
     """The centre crop or, given a seed, a random crop in mirror image."""
-    with reading(path, "Replace the image."), Image.open(path) as file:
-        image = ImageOps.exif_transpose(file)
-        if image.mode.startswith("I;16"):  # Pillow would clip it to white.
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        image = image.convert("RGB")
     size = preprocessing.size
+    with _open(path) as file:
+        if _is_large_jpeg(file):
+            file.draft(None, (2 * size, 2 * size))
+        image = _to_rgb(ImageOps.exif_transpose(file))
     # Sides and offsets are rounded as in torchvision, which the papers' authors used.
     width, height = (size * side // min(image.size) for side in image.size)
     resampling = Image.Resampling[preprocessing.interpolation.upper()]
@@ -58,3 +49,59 @@ def load_pixels(
         top, left = np.random.default_rng(augment_seed).integers(spare + 1)
         pixels = pixels[:, ::-1]
     return pixels[top : top + size, left : left + size]
+
+
+def decoding_of(path: Path) -> str:
+    """Names the step beyond plain decoding that an image takes, from its header."""
+    with _open(path) as file:
+        if _is_large_jpeg(file):
+            return "reduced"
+        return "on white" if file.has_transparency_data else ""
+
+
+def fault_of(path: Path) -> str | None:
+    """Why `load_pixels` would fail, found at a small part of its cost."""
+    try:
+        with _open(path) as file:
+            file.draft(None, (1, 1))
+            _to_rgb(ImageOps.exif_transpose(file))
+    except UnidentifiedImageError:
+        return "empty" if not path.stat().st_size else "not in a known image format"
+    except Image.DecompressionBombError:
+        return f"above the limit of {MAX_PIXELS // 10**6} megapixels"
+    except Exception as error:  # Each decoder has its own kinds.
+        return getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return None
+
+
+@contextlib.contextmanager
+def _open(path: Path) -> Iterator[Image.Image]:
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError(f"above the limit of {MAX_BYTES >> 30} GiB")
+    # By content, as endings lie; and never EPS, for which Pillow runs a program.
+    formats = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF")
+    with Image.open(path, formats=formats) as file:
+        if file.width * file.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        if max(file.size) > MAX_ASPECT * min(file.size):
+            raise ValueError(
+                f"{file.width}x{file.height} pixels, and one side may be at most "
+                f"{MAX_ASPECT} times the other"
+            )
+        yield file
+
+
+def _is_large_jpeg(file: Image.Image) -> bool:
+    """Such a file decodes several times faster at a fraction of its size."""
+    return file.format in ("JPEG", "MPO") and file.width * file.height > _LARGE_JPEG
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode in ("I", "F"):
+        raise ValueError("its pixels have no fixed range: save it with 8 or 16 bits")
+    if image.mode.startswith("I;16"):  # Pillow would clip it to white.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:  # What lies under clear pixels is arbitrary.
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image.convert("RGB")

@@ -2,10 +2,7 @@
 
 import argparse
 import difflib
-import runpy
-import traceback
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NoReturn
 
 from ml_collections import ConfigDict
@@ -13,13 +10,10 @@ from ml_collections import ConfigDict
 from hrt_jax.config import base_config, flatten
 from hrt_jax.errors import InputError
 
-_PACKAGE = Path(__file__).parents[1]
-# A wheel has the configs inside the package; a checkout has them beside it.
-_CONFIG_FOLDERS = (_PACKAGE / "configs", _PACKAGE.parent / "configs")
 _PREFIX = "--config."
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 CONFIG_HELP = (
-    "a config file or the name of a packaged one (demo, cub), with an optional "
+    "a config file or the name of a packaged one (custom, cub, ...), with an optional "
     "variant: configs/cub.py:released"
 )
 
@@ -57,45 +51,6 @@ class Parser(argparse.ArgumentParser):
                 text = rest.pop(0)
             overrides[flag.removeprefix(_PREFIX)] = text
         return flags, overrides
-
-
-def split_config_flag(flag: str) -> tuple[Path, str]:
-    """Finds the file and the variant that `FILE[:VARIANT]` names."""
-    name, colon, variant = flag.rpartition(":")
-    if not colon or Path(flag).is_file():
-        name, variant = flag, ""
-    packaged = {x.stem: x for folder in _CONFIG_FOLDERS for x in folder.glob("*.py")}
-    path = Path(name).expanduser()
-    if path.is_file():
-        return path, variant
-    if name in packaged:
-        return packaged[name], variant
-    raise InputError(
-        f"There is no config file {name}. Give a path, or a packaged config's name: "
-        f"{', '.join(sorted(packaged))}."
-    )
-
-
-def load_config(path: Path, variant: str = "") -> ConfigDict:
-    """Runs a config file and calls its `get_config`."""
-    try:
-        get_config = runpy.run_path(str(path))["get_config"]
-        config = get_config(variant) if variant else get_config()
-        # Through the base, so that a field it lacks is refused and none is missing.
-        complete = base_config()
-        complete.update_from_flattened_dict(flatten(config))
-    except InputError:
-        raise
-    except Exception as error:  # The file is the user's code.
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [f", line {x.lineno}" for x in frames if x.filename == str(path)]
-        cause = " ".join(str(error).split())
-        raise InputError(
-            f"{path}{lines[-1] if lines else ''}: {type(error).__name__}: {cause}\n"
-            "A config file's get_config(variant='') returns an edited "
-            "hrt_jax.config.base_config()."
-        ) from error
-    return complete
 
 
 def with_overrides(config: ConfigDict, overrides: dict[str, str]) -> ConfigDict:

@@ -18,4 +18,11 @@ def results_table(results: Mapping[str, Any]) -> str:
     for key, title in _ROWS.items():
         figure = "-" if results[key] is None else f"{results[key]:.1f}"
         lines.append(f"  {title:<26}{figure:>7}")
+    if "zsl_top1_estimate" in results:
+        count = results["estimate_classes"]
+        lines += [
+            f"Estimate, from seen classes held out {count:.3g} at a time",
+            f"  {'Zero-shot top-1':<26}{results['zsl_top1_estimate']:>7.1f}"
+            f"  (chance: {100 / count:.1f})",
+        ]
     return "\n".join(lines)

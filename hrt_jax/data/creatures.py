@@ -5,12 +5,12 @@ that seen classes show.
 """
 
 import itertools
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from hrt_jax.data.task import Task
+from hrt_jax.data.task import Request, Task
+from hrt_jax.semantics.attributes import Attributes
 from hrt_jax.storage import atomic_write, locked
 
 PARTS = {
@@ -23,12 +23,13 @@ PARTS = {
 NUM_SEEN, NUM_UNSEEN = 40, 10
 TRAIN_PER_CLASS, TEST_PER_SEEN, TEST_PER_UNSEEN = 15, 5, 20
 SIZE = 96
-_EARTH = np.array([124, 116, 104])
+_EARTH = np.array([124, 116, 104])  # ImageNet's mean: the ground gives no features.
 _VERSION = 1  # Names the folder: raise it when the drawings change.
 
 
-def draw_creatures(root: Path, *, seed: int = 0) -> Task:
-    """Draws the images that `root` lacks, and returns their task."""
+def draw_creatures(request: Request) -> Task:
+    """Draws the images that the root lacks, and returns their task."""
+    root, seed = request.root, request.seed
     rng = np.random.default_rng(seed)
     combinations = list(itertools.product(*PARTS.values()))
     chosen = rng.permutation(len(combinations))[: NUM_SEEN + NUM_UNSEEN]
@@ -65,8 +66,7 @@ def draw_creatures(root: Path, *, seed: int = 0) -> Task:
             np.float32,
         ),
         is_unseen=is_unseen,
-        attribute_names=phrases,
-        attribute_phrases=phrases,
+        attributes=Attributes(phrases, phrases),
         validation_folds=tuple(np.arange(NUM_SEEN).reshape(-1, NUM_UNSEEN)),
     )
 

@@ -6,21 +6,37 @@ from typing import NamedTuple
 
 from ml_collections import ConfigDict
 
+from hrt_jax.archives import Archive, ensure_unpacked
 from hrt_jax.config import require_choice
-from hrt_jax.data import creatures, cub
-from hrt_jax.data.archives import Archive, ensure_unpacked
-from hrt_jax.data.task import Task, validation_task
+from hrt_jax.data import awa2, creatures, cub, nabirds, sun
+from hrt_jax.data.category_splits import SPLITS
+from hrt_jax.data.class_vectors import check_class_vectors, with_class_vectors
+from hrt_jax.data.feature_files import read_feature_file
+from hrt_jax.data.own_data import read_own_data
+from hrt_jax.data.splits import validation_task
+from hrt_jax.data.task import Request, Task
+from hrt_jax.errors import InputError
+from hrt_jax.semantics.attribute_vectors import GLOVE
 from hrt_jax.storage import cache_dir
+
+ARRAYS = "arrays"
+"""The `data.name` that a run on a task from Python records."""
 
 
 class Source(NamedTuple):
-    read: Callable[..., Task]
-    """(root, *, seed) -> task."""
-    archives: tuple[Archive, ...] = ()
+    read: Callable[[Request], Task]
+    archives: Callable[[Request], Sequence[Archive]] = lambda request: ()
+    splits: tuple[str, ...] = ()
+    """The first is the default."""
+    takes_tfds: bool = False
 
 
 SOURCES = {
-    "cub": Source(cub.read_cub, cub.ARCHIVES),
+    "custom": Source(read_own_data, takes_tfds=True),
+    "cub": Source(cub.read_cub, cub.archives, ("proposed", *SPLITS), takes_tfds=True),
+    "sun": Source(sun.read_sun, lambda _: sun.ARCHIVES, ("proposed",)),
+    "awa2": Source(awa2.read_awa2, lambda _: awa2.ARCHIVES, ("proposed",)),
+    "nabirds": Source(nabirds.read_nabirds, lambda _: [nabirds.ARCHIVE], SPLITS),
     "creatures": Source(creatures.draw_creatures),
 }
 
@@ -29,15 +45,52 @@ def data_root(data: ConfigDict) -> Path:
     return Path(data.root) if data.root else cache_dir() / "data"
 
 
-def load_task(data: ConfigDict, *, also_fetch: Sequence[Archive] = ()) -> Task:
-    """Reads the task that `config.data` names, downloading what is missing.
+def load_task(
+    config: ConfigDict, task: Task | None = None, *, fetch_words: bool = False
+) -> Task:
+    """Reads the config's task, unless one is given, downloading what is missing.
 
-    `also_fetch` joins its downloads, so that offline one message names them all.
+    With `fetch_words`, GloVe joins those downloads if it will be needed, so that
+    offline one message names them all.
     """
-    require_choice("data.name", data.name, SOURCES)
-    source, root = SOURCES[data.name], data_root(data)
-    ensure_unpacked([*source.archives, *also_fetch], root)
-    task = source.read(root, seed=data.seed)
+    data = config.data
+    task = task or _read(config, fetch_words)
+    task = with_class_vectors(task, config.semantics, data_root(data))
+    check_class_vectors(task)
     if data.validation_fold:
         return validation_task(task, data.validation_fold, seed=data.seed)
     return task
+
+
+def _read(config: ConfigDict, fetch_words: bool) -> Task:
+    data, semantics = config.data, config.semantics
+    request = Request(
+        data_root(data), data.split, data.seed, data.tfds, semantics.text_dim
+    )
+    if data.name == ARRAYS:
+        raise InputError("This run is on arrays. From Python, pass its task again.")
+    if data.features and data.tfds:
+        raise InputError("Set data.features or data.tfds, not both.")
+    if data.features:
+        return read_feature_file(request._replace(root=Path(data.features)))
+
+    require_choice("data.name", data.name, SOURCES)
+    source = SOURCES[data.name]
+    if data.name == "custom" and not data.root:
+        raise InputError("Name your data's folder: --config.data.root=FOLDER.")
+    if data.tfds and not source.takes_tfds:
+        raise InputError(f"data.tfds serves cub and custom, not {data.name}.")
+    if data.split:
+        require_choice(f"{data.name}'s data.split", data.split, source.splits)
+    elif source.splits:
+        request = request._replace(split=source.splits[0])
+    archives = list(source.archives(request))
+    if (
+        fetch_words
+        and semantics.attribute_vectors == "glove"
+        and archives
+        and not data.tfds
+    ):
+        archives.append(GLOVE)
+    ensure_unpacked(archives, request.root)
+    return source.read(request)

@@ -20,7 +20,7 @@ class Metrics(NamedTuple):
 def calibrated_prediction(
     scores: Float[np.ndarray, "image cls"], gamma: Float[np.ndarray, " cls"]
 ) -> Int[np.ndarray, " image"]:
-    return (scores + gamma).argmax(axis=1)
+    return (scores + gamma.astype(scores.dtype)).argmax(axis=1)
 
 
 def per_class_accuracy(
@@ -36,10 +36,11 @@ def zero_shot_metrics(
     scores: Float[np.ndarray, "image cls"],
     labels: Int[np.ndarray, " image"],
     is_unseen: Bool[np.ndarray, " cls"],
-    gamma: Float[np.ndarray, " cls"],
+    gamma: float,
 ) -> Metrics:
+    """`gamma` is added to the unseen classes' scores."""
     among_unseen = calibrated_prediction(scores, np.where(is_unseen, 0, -np.inf))
-    among_all = calibrated_prediction(scores, gamma)
+    among_all = calibrated_prediction(scores, gamma * is_unseen)
     new = is_unseen[labels]
     top1 = per_class_accuracy(among_unseen[new], labels[new])
     unseen = per_class_accuracy(among_all[new], labels[new])

@@ -5,8 +5,7 @@ from jaxtyping import Array, Float
 
 from hrt_jax.compilation import compile_for
 from hrt_jax.errors import InputError
-from hrt_jax.features.inputs import read_inputs
-from hrt_jax.features.store import Features
+from hrt_jax.features.inputs import Features, stack_inputs
 from hrt_jax.models import Inputs, Model, Params
 from hrt_jax.progress import progress_bar
 
@@ -21,19 +20,21 @@ def class_scores(
     precision: str = "default",
 ) -> Float[np.ndarray, "image cls"]:
     """Each image's score for each class, before gamma."""
-    count = len(features.regions)
+    count = len(features)
+    scores = np.empty((count, len(class_vectors)), np.float32)
+    if not count:
+        return scores
     batch_size = min(batch_size, count)
 
     def read(start: int) -> Inputs:
         # A short last batch wraps around, to compile only once.
         indices = range(start, start + batch_size)
-        return read_inputs((features, index % count) for index in indices)
+        return stack_inputs(features[index % count] for index in indices)
 
     def forward(params: Params, inputs: Inputs, class_vectors: Array) -> Array:
         return model.apply(params, inputs, class_vectors).class_scores
 
     score = compile_for(forward, params, read(0), class_vectors, precision=precision)
-    scores = np.empty((count, len(class_vectors)), np.float32)
     with progress_bar("Scoring", total=count, unit="image") as bar:
         for start in range(0, count, batch_size):
             rows = scores[start : start + batch_size]

@@ -1,14 +1,37 @@
 """The record that every model takes, and how stored features become one."""
 
-from collections.abc import Iterable
+import dataclasses
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Array, Bool, Float
-
-from hrt_jax.features.store import Features
+from jaxtyping import Array, Bool, Float, Int
 
 _ALIGNMENT = 64  # JAX's CPU backend uses an array so aligned in place, without a copy.
+
+
+class Row(NamedTuple):
+    """One image's features."""
+
+    regions: Float[np.ndarray, "region channel"]
+    summary: Float[np.ndarray, " channel"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Features:
+    """The features of a list of images, left where they are until they are read."""
+
+    read: Callable[[int], Row]
+    rows: Int[np.ndarray, " image"]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> Row:
+        return self.read(int(self.rows[index]))
+
+    def take(self, indices: np.ndarray) -> "Features":
+        return Features(self.read, self.rows[indices])
 
 
 class Inputs(NamedTuple):
@@ -17,12 +40,8 @@ class Inputs(NamedTuple):
     summary: Float[Array | np.ndarray, "batch channel"]
 
 
-def read_inputs(rows: Iterable[tuple[Features, int]]) -> Inputs:
-    """Stacks the given images, each named by its features and its position in them."""
-    regions, summaries = zip(
-        *((view.regions[index], view.summaries[index]) for view, index in rows),
-        strict=True,
-    )
+def stack_inputs(rows: Iterable[Row]) -> Inputs:
+    regions, summaries = zip(*rows, strict=True)
     size = len(regions) * regions[0].nbytes
     memory = np.empty(size + _ALIGNMENT, np.uint8)
     memory = memory[-memory.ctypes.data % _ALIGNMENT :][:size]

@@ -4,53 +4,52 @@ Rows are found by the image's content hash, so a moved image is not extracted ag
 and a replaced one is never served stale.
 """
 
-import dataclasses
+import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float16
 
 from hrt_jax.errors import InputError
-from hrt_jax.storage import atomic_write, check_format, reading, sha256, write_json
+from hrt_jax.features.image_files import ImageFile
+from hrt_jax.features.inputs import Features, Row
+from hrt_jax.progress import progress_bar
+from hrt_jax.storage import (
+    atomic_write,
+    cache_dir,
+    check_format,
+    locked,
+    reading,
+    write_json,
+)
 
 FORMAT = 1
-_KINDS = ("regions", "summary")
+# A shard ends at either bound. It is also the most that an interruption can cost.
+SHARD_BYTES = 128 << 20
+SHARD_IMAGES = 1024
 
 
-class ImageFile(NamedTuple):
+def default_folder(recipe: dict[str, Any]) -> Path:
+    digest = hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()
+    return cache_dir() / "features" / digest[:16]
+
+
+class _ShardFile(NamedTuple):
+    """Opened for each read, as a large store has more files than may be open."""
+
     path: str
-    sha256: str
+    start: int
+    shape: tuple[int, ...]
 
-
-def identify(paths: Iterable[Path]) -> list[ImageFile]:
-    images = []
-    for path in paths:
-        with reading(path, "Restore the image."):
-            images.append(ImageFile(str(path), sha256(path)))
-    return images
-
-
-class Row(NamedTuple):
-    image: ImageFile
-    regions: Float16[np.ndarray, "region channel"]
-    summary: Float16[np.ndarray, " channel"]
-
-
-@dataclasses.dataclass(frozen=True)
-class Features:
-    """The features of a list of images, left on disk until they are read."""
-
-    regions: Sequence[Float16[np.ndarray, "region channel"]]
-    summaries: Sequence[Float16[np.ndarray, " channel"]]
-
-    def take(self, indices: np.ndarray) -> "Features":
-        return Features(
-            [self.regions[index] for index in indices],
-            [self.summaries[index] for index in indices],
-        )
+    def read(self, row: int) -> np.ndarray:
+        values = np.empty(self.shape, np.float16)
+        with open(self.path, "rb", buffering=0) as file:
+            file.seek(self.start + row * values.nbytes)
+            if file.readinto(values.data) != values.nbytes:
+                raise InputError(f"{self.path} was cut short while it was in use.")
+        return values
 
 
 class FeatureStore:
@@ -59,13 +58,15 @@ class FeatureStore:
     def __init__(self, folder: Path, backbone_name: str, recipe: dict[str, Any]):
         self.folder = folder
         self._path = folder / "manifest.json"
+        self._fix = f"Delete {folder} to extract its features again."
         self._manifest: dict[str, Any] = {
             "format": FORMAT,
             "backbone": backbone_name,
             "recipe": recipe,
             "shards": [],
         }
-        with reading(folder, f"Delete {folder} to extract its features again."):
+        self._places: dict[str, tuple[int, int]] = {}
+        with reading(folder, self._fix):
             if self._path.exists():
                 self._manifest = json.loads(self._path.read_bytes())
             elif any(folder.glob("*.npy")):
@@ -75,59 +76,88 @@ class FeatureStore:
                 )
             check_format(self._path, self._manifest["format"], FORMAT)
             self._check_recipe(backbone_name, recipe)
-            self._places: dict[str, tuple[int, int]] = {}
-            for number in range(len(self._manifest["shards"])):
+            self._shards = self._manifest["shards"]
+            for number in range(len(self._shards)):
                 self._index(number)
 
     def __contains__(self, image: ImageFile) -> bool:
-        return image.sha256 in self._places
+        return image.key in self._places
 
-    def add_shard(self, rows: Sequence[Row]) -> None:
-        images = [row.image for row in rows]
-        regions = np.stack([row.regions for row in rows])
-        summaries = np.stack([row.summary for row in rows])
-        number = len(self._manifest["shards"])
-        if number == 0:
-            write_json(self._path, self._manifest)  # Marks the folder as ours.
-        for kind, array in zip(_KINDS, (regions, summaries), strict=True):
-            with atomic_write(self._shard_path(number, kind)) as file:
-                np.save(file, array)
-        # Only the manifest makes a shard count, so a kill before this line is harmless.
-        self._manifest["shards"].append(
-            {"shape": list(regions.shape), "images": [list(image) for image in images]}
-        )
-        write_json(self._path, self._manifest)
-        self._index(number)
+    def recover(self) -> None:
+        """Takes in the shards of an interrupted `add`. Call it under the lock."""
+        known = len(self._shards)
+        while (pending := self._pending(len(self._shards))).exists():
+            with reading(pending, self._fix):
+                self._shards.append(json.loads(pending.read_bytes()))
+                self._index(len(self._shards) - 1)
+        if len(self._shards) > known:
+            self._write_manifest()
+
+    def add(self, images: Sequence[ImageFile], rows: Iterable[Row]) -> None:
+        """Stores each image's row. Call it under the lock."""
+        self._write_manifest()  # Marks the folder as ours.
+        shard: list[tuple[ImageFile, Row]] = []
+        for count, (image, row) in enumerate(zip(images, rows, strict=True), 1):
+            shard.append((image, row))
+            is_full = len(shard) * row.regions.nbytes >= SHARD_BYTES
+            if is_full or len(shard) == SHARD_IMAGES or count == len(images):
+                self._add_shard(shard)
+                shard = []
+        self._write_manifest()
 
     def select(self, images: Sequence[ImageFile]) -> Features:
-        places = [self._places[image.sha256] for image in images]
-        shards = {number: self._map(number) for number in dict(places)}
-        return Features(
-            regions=[shards[number][0][row] for number, row in places],
-            summaries=[shards[number][1][row] for number, row in places],
-        )
+        places = [self._places[image.key] for image in images]
+        files = {number: self._files(number) for number in dict(places)}
+
+        def read(index: int) -> Row:
+            number, row = places[index]
+            return Row(*(file.read(row) for file in files[number]))
+
+        return Features(read, np.arange(len(places)))
+
+    def _add_shard(self, shard: Sequence[tuple[ImageFile, Row]]) -> None:
+        images, rows = zip(*shard, strict=True)
+        number = len(self._shards)
+        for path, values in zip(
+            self._paths(number), zip(*rows, strict=True), strict=True
+        ):
+            with atomic_write(path) as file:
+                np.save(file, np.stack(values))
+        entry = {"shape": [len(rows), *rows[0].regions.shape], "images": images}
+        # Only this file makes the shard count, so a kill before it is harmless. To
+        # rewrite the manifest for each shard would take quadratic time.
+        write_json(self._pending(number), entry)
+        self._shards.append(entry)
+        self._index(number)
+
+    def _write_manifest(self) -> None:
+        write_json(self._path, self._manifest)
+        for pending in self.folder.glob("pending-*.json"):
+            pending.unlink()
 
     def _index(self, number: int) -> None:
-        for row, (_, digest) in enumerate(self._manifest["shards"][number]["images"]):
-            self._places[digest] = (number, row)
+        for row, (_, key) in enumerate(self._shards[number]["images"]):
+            self._places[key] = (number, row)
 
-    def _shard_path(self, number: int, kind: str) -> Path:
-        return self.folder / f"{kind}-{number:05d}.npy"
+    def _pending(self, number: int) -> Path:
+        return self.folder / f"pending-{number:05d}.json"
 
-    def _map(self, number: int) -> list[np.ndarray]:
-        count, regions, channels = self._manifest["shards"][number]["shape"]
+    def _paths(self, number: int) -> list[Path]:
+        return [self.folder / f"{x}-{number:05d}.npy" for x in ("regions", "summary")]
+
+    def _files(self, number: int) -> list[_ShardFile]:
+        count, regions, channels = self._shards[number]["shape"]
         shapes = [(count, regions, channels), (count, channels)]
-        arrays = []
-        for kind, shape in zip(_KINDS, shapes, strict=True):
-            path = self._shard_path(number, kind)
-            with reading(path, f"Delete {self.folder} to extract its features again."):
+        files = []
+        for path, shape in zip(self._paths(number), shapes, strict=True):
+            with reading(path, self._fix):
                 array = np.load(path, mmap_mode="r")
                 if (array.shape, array.dtype) != (shape, np.float16):
                     raise ValueError(
                         f"it holds {array.dtype} {array.shape}, not float16 {shape}"
                     )
-            arrays.append(np.asarray(array))
-        return arrays
+            files.append(_ShardFile(str(path), array.offset, shape[1:]))
+        return files
 
     def _check_recipe(self, backbone_name: str, wanted: dict[str, Any]) -> None:
         stored = self._manifest["recipe"]
@@ -148,3 +178,32 @@ class FeatureStore:
             f"The features in {self.folder} do not fit the config: {cause}. "
             "Change the config to match, or name another features.dir."
         )
+
+
+def stored_features(
+    images: Sequence[ImageFile],
+    produce: Callable[[list[ImageFile]], Iterable[Row]],
+    *,
+    folder: Path,
+    name: str,
+    recipe: dict[str, Any],
+    check: Callable[[list[ImageFile]], None] = lambda missing: None,
+) -> Features:
+    """Returns the features of `images`, after storing `produce` of those missing."""
+    folder.mkdir(parents=True, exist_ok=True)
+    # Finished features are read without the lock, so a read-only folder serves too.
+    store = FeatureStore(folder, name, recipe)
+    if all(image in store for image in images):
+        return store.select(images)
+    with locked(folder):
+        store = FeatureStore(folder, name, recipe)
+        store.recover()
+        missing = [image for image in images if image not in store]
+        check(missing)
+        missing = list({image.key: image for image in missing}.values())
+        title = f"Extracting the {recipe['view']} view"
+        with progress_bar(
+            title, produce(missing), total=len(missing), unit="image"
+        ) as rows:
+            store.add(missing, rows)
+    return store.select(images)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from hrt_jax.models.hrt_decoder import Decoded, Decoder
@@ -35,6 +36,8 @@ class HRT(nn.Module):
     word_dim: int = 300
     unit_patches: bool = True
     train_attributes: bool = True
+    unit_attributes: bool = False
+    cosine_scale: float = 0.0
     chunk_size: int = 1
 
     @nn.compact
@@ -52,6 +55,8 @@ class HRT(nn.Module):
         if not self.train_attributes:
             vectors = jax.lax.stop_gradient(vectors)
             attribute_capsules = jax.lax.stop_gradient(attribute_capsules)
+        if self.unit_attributes:
+            vectors = unit_length(vectors)
 
         _, num_patches, channels = inputs.regions.shape
         route_patches = self.patch_routing(channels)
@@ -75,5 +80,13 @@ class HRT(nn.Module):
         attention, agreement, capsules = each_image(attend, inputs.regions, inputs.mask)
         scores, gates = each_image(score, inputs.regions, attention)
         gated = scores * gates
-        class_scores = gated @ unit_length(class_vectors).T
+        if self.cosine_scale:
+            class_scores = self.cosine_scale * _lift(gated) @ _lift(class_vectors).T
+        else:
+            class_scores = gated @ unit_length(class_vectors).T
         return HrtOutputs(class_scores, gated, scores, attention, agreement, capsules)
+
+
+def _lift(vectors: Float[Array, "any attr"]) -> Float[Array, "any attr+1"]:
+    """Unit length after one constant entry, so that `large` differs from `larger`."""
+    return unit_length(jnp.pad(vectors, ((0, 0), (0, 1)), constant_values=0.5))

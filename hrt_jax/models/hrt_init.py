@@ -28,6 +28,7 @@ def initial_weights(
     params["attribute_vectors"] = unit_length(jnp.asarray(attribute_vectors))
     params["attribute_capsules"] = capsules
     params["patch_routing"]["pose_bias"] *= init.pose_bias_scale
+    params["decoder"]["score_kernel"] *= init.score_scale
 
     routing, identity = params["attribute_routing"], jnp.eye(SIDE)
     # With this parent, agreement is a vote's trace: for pose @ W.T, their dot product.
@@ -48,6 +49,8 @@ def factor_analysis(
     from sklearn.decomposition import FactorAnalysis  # Slow to import; rarely needed.
 
     count = min(dim, len(vectors) - 1, vectors.shape[1])
+    if not count:
+        return np.zeros((len(vectors), dim), vectors.dtype)
     analysis = FactorAnalysis(count, random_state=0)
     factors = analysis.fit_transform(vectors.astype(np.float64))
     return np.pad(factors, ((0, 0), (0, dim - count))).astype(vectors.dtype)

@@ -63,5 +63,7 @@ def _module(config: ConfigDict, *, word_dim: int) -> HRT:
         word_dim=word_dim,
         unit_patches=model.unit_patches,
         train_attributes=model.train_attributes,
+        unit_attributes=model.unit_attributes,
+        cosine_scale=model.cosine_scale,
         chunk_size=config.compute.chunk_size,
     )

@@ -1,40 +1,64 @@
 """Which training images make each batch."""
 
 import dataclasses
+import functools
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from jaxtyping import Int
 
-from hrt_jax.features.inputs import read_inputs
-from hrt_jax.features.store import Features
+from hrt_jax.data.splits import members_of
+from hrt_jax.features.inputs import Features, stack_inputs
 from hrt_jax.training.step import Batch
 
 
 @dataclasses.dataclass(frozen=True)
 class Batches:
-    """Shuffled batches. Each takes an equal part of its images from each view."""
+    """Random batches. Each takes an equal part of its images from each view."""
 
     views: Sequence[Features]
     labels: Int[np.ndarray, " image"]
     batch_size: int
     seed: int
+    images_per_class: int = 0
+    """Above 0, a batch has this many images of each of some classes."""
+    min_steps: int = 0
 
-    @property
+    @functools.cached_property
     def size(self) -> int:
-        return min(self.batch_size, len(self.labels))
+        if not self.images_per_class:
+            return min(self.batch_size, len(self.labels))
+        classes = min(self.batch_size // self.images_per_class, len(self._members))
+        return max(classes, 1) * self.images_per_class
 
     @property
     def steps_per_epoch(self) -> int:
-        return len(self.labels) // self.size
+        return max(len(self.labels) // self.size, self.min_steps, 1)
 
     def epoch(self, number: int) -> Iterator[Batch]:
         """Depends on the seed and `number` alone, so a resumed run gets the same."""
-        order = np.random.default_rng([self.seed, number]).permutation(len(self.labels))
-        order = order[: self.steps_per_epoch * self.size]
-        view_of = np.arange(len(order)) % len(self.views)
-        for start in range(0, len(order), self.size):
-            part = slice(start, start + self.size)
-            views = (self.views[view] for view in view_of[part])
-            inputs = read_inputs(zip(views, order[part], strict=True))
-            yield Batch(inputs, self.labels[order[part]].astype(np.int32))
+        rng = np.random.default_rng([self.seed, number])
+        draws = self._balanced(rng) if self.images_per_class else self._shuffled(rng)
+        views = itertools.cycle(self.views)
+        for images in itertools.islice(draws, self.steps_per_epoch):
+            inputs = stack_inputs(next(views)[image] for image in images)
+            yield Batch(inputs, self.labels[images].astype(np.int32))
+
+    @functools.cached_property
+    def _members(self) -> list[np.ndarray]:
+        return [members for members in members_of(self.labels) if len(members)]
+
+    def _shuffled(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        while True:
+            order = rng.permutation(len(self.labels))
+            yield from order[: len(order) - len(order) % self.size].reshape(
+                -1, self.size
+            )
+
+    def _balanced(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        each = self.images_per_class
+        while True:
+            chosen = rng.choice(len(self._members), self.size // each, replace=False)
+            classes = (self._members[index] for index in chosen)
+            yield np.concatenate([rng.choice(x, each, len(x) < each) for x in classes])

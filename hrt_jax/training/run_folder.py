@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,10 @@ from ml_collections import ConfigDict
 
 from hrt_jax.config import base_config, flatten, is_local
 from hrt_jax.errors import InputError
-from hrt_jax.storage import atomic_write, check_format, reading, write_json
+from hrt_jax.storage import atomic_write, cache_dir, check_format, reading, write_json
 from hrt_jax.training.checkpoints import Checkpoints
 
-FORMAT = 1
+FORMAT = 2  # Format 1 lacks only later config fields and files.
 _LOCK = ".lock"
 _RESTORE = "Restore it, or train again with another --workdir."
 
@@ -27,6 +28,8 @@ class RunFolder:
         self._record = path / "run.json"
         self._semantics = path / "semantics.npz"
         self._log = path / "log.jsonl"
+        self._trials = path / "validation"
+        self._validation = path / "validation.json"
         self._results = path / "results.json"
 
     def config(self) -> ConfigDict:
@@ -60,6 +63,28 @@ class RunFolder:
                 f"{self.path} holds a run of another config: {'; '.join(changes)}. "
                 "Name another --workdir, or repeat that run's settings to continue it."
             )
+
+    def check_apart_from(self, config: ConfigDict) -> None:
+        for folder in (config.features.dir, config.data.root, cache_dir()):
+            if folder and Path(folder).resolve().is_relative_to(self.path.resolve()):
+                raise InputError(
+                    f"{folder} lies in the run folder, which holds the run alone. "
+                    "Name another --workdir."
+                )
+
+    def as_started(self, name: str, vectors: np.ndarray) -> np.ndarray:
+        """The run's stored vectors, if only rounding sets them apart from these.
+
+        PCA and sentence models give other last digits on another machine.
+        """
+        if not self._semantics.exists():
+            return vectors
+        stored = self.semantics()[name]
+        slack = 1e-5 * np.abs(stored).max()
+        is_same = stored.shape == vectors.shape and np.allclose(
+            stored, vectors, 0, slack
+        )
+        return stored if is_same else vectors
 
     def check_inputs(self, inputs: Mapping[str, Any]) -> None:
         """Raises if one of `inputs` is not what the run started with."""
@@ -99,7 +124,7 @@ class RunFolder:
             yield
 
     def semantics(self) -> dict[str, np.ndarray]:
-        fix = "Delete results.json, and run train again to write both anew."
+        fix = "Delete it and results.json, and run train again to write both anew."
         with reading(self._semantics, fix), np.load(self._semantics) as arrays:
             return dict(arrays)
 
@@ -114,6 +139,23 @@ class RunFolder:
         entries = [x for x in self.log() if x["epoch"] < entry["epoch"]] + [entry]
         with atomic_write(self._log) as file:
             file.writelines(json.dumps(x).encode() + b"\n" for x in entries)
+
+    def trial(self, fold: int) -> "RunFolder":
+        """Holds a validation run's log and checkpoints, until its findings are kept."""
+        (path := self._trials / str(fold)).mkdir(parents=True, exist_ok=True)
+        return RunFolder(path)
+
+    def has_validation(self) -> bool:
+        return self._validation.exists()
+
+    def validation(self) -> dict[str, Any]:
+        fix = "Delete it and results.json, and run train again."
+        with reading(self._validation, fix):
+            return dict(json.loads(self._validation.read_bytes()))
+
+    def write_validation(self, findings: dict[str, Any]) -> None:
+        write_json(self._validation, findings)
+        shutil.rmtree(self._trials, ignore_errors=True)
 
     def results(self) -> dict[str, Any] | None:
         if not self._results.exists():

@@ -19,17 +19,20 @@ from hrt_jax.storage import locked, reading, sha256
 @dataclasses.dataclass(frozen=True)
 class Archive:
     url: str
-    sha256: str
+    sha256: str | None
+    """None where no checksum is published."""
     marker: str
     """The file that is moved into place last, and so shows that the rest is there."""
     checksum_of_marker: bool = False
     """For an archive that its host repacks: `sha256` is that of the marker."""
     members: str = ".*"
     """A pattern for the members to unpack."""
+    behind_form: str = ""
+    """The file's name, if `url` is a form that the user must fill in."""
 
     @property
     def name(self) -> str:
-        return self.url.rpartition("/")[2]
+        return self.behind_form or self.url.rpartition("/")[2]
 
 
 def ensure_unpacked(archives: Sequence[Archive], root: Path) -> None:
@@ -58,6 +61,11 @@ def ensure_unpacked(archives: Sequence[Archive], root: Path) -> None:
 
 def _install(archive: Archive, root: Path) -> None:
     path, staging = root / archive.name, root / f".unpacking-{archive.name}"
+    if archive.behind_form and not path.exists():
+        raise InputError(
+            f"{archive.name} is given out through a form, at {archive.url}. Put it in "
+            f"{root}, or name the folder that it unpacks in as --config.data.root."
+        )
     shutil.rmtree(staging, ignore_errors=True)
     try:
         # A download takes its name only once its checksum has passed.
@@ -96,7 +104,7 @@ def _download(archive: Archive, folder: Path) -> Path:
 
 
 def _verify(path: Path, archive: Archive, root: Path, downloaded: bool) -> None:
-    if sha256(path) == archive.sha256:
+    if archive.sha256 is None or sha256(path) == archive.sha256:
         return
     if downloaded:
         cause, fix = f"The download of {archive.url}", "Run the command again"

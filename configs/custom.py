@@ -1,0 +1,40 @@
+"""HRT on your own folder of images and table of classes.
+
+python -m hrt_jax.train --config configs/custom.py --config.data.root=my_data
+
+docs/own-data.md describes the folder.
+"""
+
+from ml_collections import ConfigDict
+
+from hrt_jax.config import base_config, with_variant
+from hrt_jax.recipes import start_from_attributes
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    config = base_config()
+    config.data.name = "custom"
+    config.backbone.name = "facebook/dinov2-small"
+    config.semantics.attribute_vectors = "random"
+    config.semantics.centre = True
+    # Unseen classes stay out of training, so one that is added later fares the same.
+    config.loss.classes = "seen"
+    config.gamma.validation_classes = 20
+    # Only for data that is too small to choose gamma on.
+    config.gamma.seen = 0.0
+    config.gamma.unseen = 0.0
+
+    # Ours, chosen on validation classes: see docs/results.md.
+    start_from_attributes(config)
+    config.model.patch_routing = "mean"
+    config.train.optimizer = "adam"
+    config.train.schedule = "cosine"
+    config.train.epochs = 4
+    config.train.min_epoch_steps = 50
+    config.train.learning_rate = 2.5e-3
+    config.train.rate_scales.patch_routing = 0.2
+    config.train.rate_scales.attribute_routing = 2.0
+    config.train.rate_scales.attribute_capsules = 4.0
+    config.train.rate_scales.attribute_vectors = 4.0
+    config.train.weight_decay = 0.0
+    return with_variant(config, {}, variant)

@@ -1,0 +1,54 @@
+"""Finds and runs config files."""
+
+import runpy
+import traceback
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from hrt_jax.config import base_config, flatten
+from hrt_jax.errors import InputError
+
+_PACKAGE = Path(__file__).parent
+# A wheel has the configs inside the package; a checkout has them beside it.
+_CONFIG_FOLDERS = (_PACKAGE / "configs", _PACKAGE.parent / "configs")
+
+
+def find_config(flag: str) -> tuple[Path, str]:
+    """Finds the file and the variant that `FILE[:VARIANT]` names."""
+    name, colon, variant = flag.rpartition(":")
+    if not colon or Path(flag).is_file():
+        name, variant = flag, ""
+    packaged = {x.stem: x for folder in _CONFIG_FOLDERS for x in folder.glob("*.py")}
+    path = Path(name).expanduser()
+    if path.is_file():
+        return path, variant
+    if name in packaged:
+        return packaged[name], variant
+    raise InputError(
+        f"There is no config file {name}. Give a path, or a packaged config's name: "
+        f"{', '.join(sorted(packaged))}."
+    )
+
+
+def load_config(name: str | Path) -> ConfigDict:
+    """The config that `--config NAME` gives, such as `custom` or `cub:released`."""
+    path, variant = find_config(str(name))
+    try:
+        get_config = runpy.run_path(str(path))["get_config"]
+        config = get_config(variant) if variant else get_config()
+        # Through the base, so that a field it lacks is refused and none is missing.
+        complete = base_config()
+        complete.update_from_flattened_dict(flatten(config))
+    except InputError:
+        raise
+    except Exception as error:  # The file is the user's code.
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f", line {x.lineno}" for x in frames if x.filename == str(path)]
+        cause = " ".join(str(error).split())
+        raise InputError(
+            f"{path}{lines[-1] if lines else ''}: {type(error).__name__}: {cause}\n"
+            "A config file's get_config(variant='') returns an edited "
+            "hrt_jax.config.base_config()."
+        ) from error
+    return complete

@@ -1,0 +1,63 @@
+"""Describes a task's classes in another way than their source does."""
+
+import collections
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from hrt_jax.data.task import Task
+from hrt_jax.data.zsl_gan import with_tfidf_matrix
+from hrt_jax.errors import InputError, listing
+from hrt_jax.progress import note
+from hrt_jax.semantics.attribute_vectors import embed_phrases
+from hrt_jax.semantics.attributes import Attributes
+from hrt_jax.semantics.names import match_names, plain_words
+from hrt_jax.semantics.table import read_class_table
+from hrt_jax.semantics.transform import fit_transform
+
+
+def with_class_vectors(task: Task, semantics: ConfigDict, root: Path) -> Task:
+    """Applies `semantics.class_vectors`. Without attributes, the names stand in."""
+    source = semantics.class_vectors or ("" if task.attributes.names else "names")
+    if source == "names":
+        phrases = [plain_words(name) for name in task.class_names]
+        vectors = embed_phrases(semantics.attribute_vectors, phrases, root)
+        attributes = Attributes.numbered(vectors.shape[1], "name dimension")
+        return dataclasses.replace(task, class_vectors=vectors, attributes=attributes)
+    if source.lower().endswith(".mat"):
+        return with_tfidf_matrix(task, Path(source), semantics.text_dim)
+    return _from_table(task, Path(source), semantics.text_dim) if source else task
+
+
+def check_class_vectors(task: Task) -> None:
+    """Raises on values that are not finite, and names classes that are alike."""
+    is_finite = np.isfinite(task.class_vectors).all(axis=1)
+    if broken := [task.class_names[x] for x in np.flatnonzero(~is_finite)]:
+        raise InputError(f"These classes' vectors are not finite: {listing(broken)}.")
+    names_of = collections.defaultdict(list)
+    for name, vector in zip(task.class_names, task.class_vectors, strict=True):
+        names_of[vector.tobytes()].append(name)
+    if twins := [f"({listing(x)})" for x in names_of.values() if len(x) > 1]:
+        note(
+            "These classes have identical vectors, so no model can tell them apart: "
+            f"{listing(twins)}"
+        )
+
+
+def _from_table(task: Task, path: Path, text_dim: int) -> Task:
+    table = read_class_table(path)
+    rows = match_names(
+        task.class_names,
+        table.names,
+        problem=f"{path} has no row for",
+        fix="Give each class of the data set a row.",
+    )
+    is_seen = np.isin(np.arange(len(table.names)), np.array(rows)[~task.is_unseen])
+    transform = fit_transform(table, is_seen, text_dim=text_dim)
+    return dataclasses.replace(
+        task,
+        class_vectors=transform.apply(table)[rows],
+        attributes=Attributes.of(transform),
+    )

@@ -1,0 +1,57 @@
+"""Finds the images below a folder."""
+
+import collections
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from hrt_jax.errors import InputError, listing
+from hrt_jax.progress import note
+
+SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".gif", ".bmp"}
+SUFFIXES |= {".tif", ".tiff"}
+# These cannot be decoded, and must be named as such, not passed over.
+SUFFIXES |= {".heic", ".heif"}
+_CLUTTER = {"__macosx", "@eadir", "thumbs.db", "desktop.ini", "icon\r"}
+
+
+def find_images(folder: Path) -> tuple[Path, ...]:
+    return tuple(folder.absolute() / name for name in image_names(folder))
+
+
+def image_names(folder: Path) -> list[str]:
+    """The images' paths below `folder`, with slashes and in order."""
+    if not folder.is_dir():
+        raise InputError(f"There is no folder {folder}. Check the path.")
+    names, others = [], collections.Counter[str]()
+    for name in _walk(str(folder), "", frozenset()):
+        suffix = os.path.splitext(name)[1].lower()
+        if suffix in SUFFIXES:
+            names.append(name)
+        else:
+            others[suffix or "no ending"] += 1
+    if others:
+        kinds = listing(f"{count:,} {suffix}" for suffix, count in others.most_common())
+        note(f"Skipping files in {folder} that are not images: {kinds}")
+    if not names:
+        raise InputError(f"There is no image below {folder}. Check the path.")
+    return names
+
+
+def visible_entries(folder: str | Path) -> list[os.DirEntry[str]]:
+    """In order, without hidden ones and those that file managers leave."""
+    with os.scandir(folder) as entries:
+        return sorted(
+            (x for x in entries if x.name[0] != "." and x.name.lower() not in _CLUTTER),
+            key=lambda entry: entry.name,
+        )
+
+
+def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
+    """Follows links to folders, unless they lead back up."""
+    above |= {os.path.realpath(folder)}
+    for entry in visible_entries(folder):
+        if not entry.is_dir():
+            yield prefix + entry.name
+        elif os.path.realpath(entry.path) not in above:
+            yield from _walk(entry.path, f"{prefix}{entry.name}/", above)

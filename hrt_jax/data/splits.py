@@ -1,0 +1,97 @@
+"""Holds out images and classes: for testing, and for validation."""
+
+import dataclasses
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from hrt_jax.data.task import Task
+from hrt_jax.errors import InputError
+
+HELD_OUT_SHARE = 0.2  # Of a seen class's images, as in the proposed splits.
+NUM_FOLDS = 4
+
+
+def hold_out(
+    labels: Int[np.ndarray, " image"],
+    is_unseen: Bool[np.ndarray, " cls"],
+    groups: Int[np.ndarray, " image"] | None,
+    *,
+    seed: int,
+) -> tuple[Int[np.ndarray, " train_image"], Int[np.ndarray, " test_image"]]:
+    """Tests on the unseen classes' images, and on a share of each seen class's.
+
+    The draw does not depend on the unseen classes' images.
+    """
+    is_test = is_unseen[labels]
+    rng = np.random.default_rng(seed)
+    for label, members in enumerate(members_of(labels, len(is_unseen))):
+        if not is_unseen[label]:
+            own = members if groups is None else groups[members]
+            _, group_of, sizes = np.unique(own, return_inverse=True, return_counts=True)
+            is_test[members] = _pick_groups(sizes, rng)[group_of]
+    return np.flatnonzero(~is_test), np.flatnonzero(is_test)
+
+
+def members_of(labels: Int[np.ndarray, " image"], count: int = 0) -> list[np.ndarray]:
+    """The positions of each label, in order."""
+    ends = np.bincount(labels, minlength=count).cumsum()
+    return np.split(np.argsort(labels, kind="stable"), ends[:-1])
+
+
+def _pick_groups(sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    is_picked = np.zeros(len(sizes), bool)
+    room = wanted = round(HELD_OUT_SHARE * sizes.sum())
+    order = rng.permutation(len(sizes))
+    for group in order:
+        if sizes[group] <= room:
+            is_picked[group] = True
+            room -= sizes[group]
+    if wanted and not is_picked.any() and len(sizes) > 1:
+        is_picked[order[sizes[order].argmin()]] = True
+    return is_picked
+
+
+def validation_folds(task: Task, *, seed: int) -> tuple[np.ndarray, ...]:
+    """The source's folds, or the seen classes dealt into up to four.
+
+    A fold has two classes or more, except that three seen classes give three of one.
+    """
+    if task.validation_folds:
+        return task.validation_folds
+    seen = np.random.default_rng(seed).permutation(np.flatnonzero(~task.is_unseen))
+    if len(seen) < 3:
+        return ()
+    count = min(NUM_FOLDS, len(seen) // 2) if len(seen) > 3 else 3
+    return tuple(np.array_split(seen, count))
+
+
+def validation_task(task: Task, fold: int, *, seed: int) -> Task:
+    """A task made of `task`'s training images, in order, and its seen classes alone.
+
+    The classes of `fold`, counted from 1, become unseen. A share of each other class's
+    images is held out to measure the seen accuracy.
+    """
+    folds = validation_folds(task, seed=seed)
+    if not 1 <= fold <= len(folds):
+        raise InputError(
+            f"data.validation_fold is {fold}, but this data set has {len(folds)} "
+            "folds. They count from 1; 0 is the test set."
+        )
+    kept = np.flatnonzero(~task.is_unseen)
+    is_unseen = np.isin(kept, folds[fold - 1])
+    labels = np.searchsorted(kept, task.labels[task.train])
+    groups = None if task.groups is None else task.groups[task.train]
+    train, test = hold_out(labels, is_unseen, groups, seed=seed)
+    return dataclasses.replace(
+        task,
+        images=tuple(task.images[index] for index in task.train),
+        labels=labels,
+        train=train,
+        test=test,
+        class_names=tuple(task.class_names[index] for index in kept),
+        class_vectors=task.class_vectors[kept],
+        is_unseen=is_unseen,
+        validation_folds=(),
+        groups=groups,
+    )

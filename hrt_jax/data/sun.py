@@ -1,0 +1,39 @@
+"""The SUN attribute database, with the proposed split."""
+
+import scipy.io
+
+from hrt_jax.archives import Archive
+from hrt_jax.data import xlsa17
+from hrt_jax.data.image_folders import image_names
+from hrt_jax.data.task import Request, Task
+from hrt_jax.semantics.attributes import Attributes
+from hrt_jax.semantics.names import plain_words
+from hrt_jax.storage import reading
+
+_HOST = "https://cs.brown.edu/~gmpatter/Attributes"
+ARCHIVES = (
+    Archive(
+        url=f"{_HOST}/SUNAttributeDB_Images.tar.gz",
+        sha256="ba27e21563227a915ad8b2f38877235984c7a200631cb39fd8e4a558f843fa86",
+        marker="images/a/abbey/sun_aakbdcgfpksytcwj.jpg",
+    ),
+    Archive(
+        url=f"{_HOST}/SUNAttributeDB.tar.gz",
+        sha256=None,
+        marker="SUNAttributeDB/attributes.mat",
+    ),
+    xlsa17.archive("SUN"),
+)
+
+
+def read_sun(request: Request) -> Task:
+    path, folder = request.root / ARCHIVES[1].marker, request.root / "images"
+    with reading(path, "Unpack SUNAttributeDB.tar.gz again."):
+        names = tuple(str(cell[0][0]) for cell in scipy.io.loadmat(path)["attributes"])
+    return xlsa17.read_proposed_split(
+        request.root / "xlsa17/data/SUN",
+        {name: folder / name for name in image_names(folder)},
+        Attributes(names, tuple(map(plain_words, names))),
+        # a/airport/airport/x.jpg is of the class airport_airport.
+        class_of=lambda name: "_".join(name.split("/")[1:-1]),
+    )

@@ -1,0 +1,117 @@
+"""Where a task's features come from: a backbone, arrays, or HDF5 files."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from hrt_jax.backbones import load_backbone
+from hrt_jax.data.task import FeatureArrays, FeatureMaps, Task
+from hrt_jax.errors import InputError
+from hrt_jax.features.extraction import extract_features
+from hrt_jax.features.feature_maps import import_feature_maps
+from hrt_jax.features.image_files import identify
+from hrt_jax.features.inputs import Features, Row
+from hrt_jax.features.store import default_folder
+from hrt_jax.storage import sha256, sha256_of_arrays
+
+
+class Supply(NamedTuple):
+    fingerprints: dict[str, Any]
+    """What the features are made from, apart from where the files lie."""
+    folder: Path | None
+    """Where they are stored, if anywhere."""
+    centre: Callable[[], Features]
+    """Those of all images."""
+    augmented: Callable[[np.ndarray], Features] | None = None
+    """The second view of the images at these positions."""
+
+
+class Views(NamedTuple):
+    centre: Features
+    """Of all images."""
+    training: list[Features]
+    """Each view of the training images."""
+
+
+def supply_for(config: ConfigDict, task: Task) -> Supply:
+    if isinstance(task.features, FeatureArrays):
+        return _from_arrays(task.features, np.array(task.images))
+    if isinstance(task.features, FeatureMaps):
+        return _from_maps(config, task.features, np.array(task.images))
+    return from_images(config, task.images)
+
+
+def views_of(config: ConfigDict, supply: Supply, training: np.ndarray) -> Views:
+    """Extracts what is missing."""
+    if config.features.second_view and not supply.augmented:
+        raise InputError(
+            "These features have one view. Pass --config.features.second_view=false."
+        )
+    centre = supply.centre()
+    views = [centre.take(training)]
+    if config.features.second_view and supply.augmented:
+        views.append(supply.augmented(training))
+    return Views(centre, views)
+
+
+def from_images(config: ConfigDict, paths: Sequence[Path]) -> Supply:
+    backbone, images = load_backbone(**config.backbone), identify(paths)
+    folder = Path(config.features.dir or default_folder(backbone.recipe))
+
+    def extract(positions: Sequence[int] | np.ndarray, augmented: bool) -> Features:
+        return extract_features(
+            [images[position] for position in positions],
+            backbone,
+            folder=folder,
+            augmented=augmented,
+            batch_size=config.compute.extraction_batch_size,
+        )
+
+    digest = sha256_of_arrays([image.sha256 for image in images])
+    return Supply(
+        {"backbone": backbone.recipe, "images": digest},
+        folder,
+        lambda: extract(range(len(images)), augmented=False),
+        lambda positions: extract(positions, augmented=True),
+    )
+
+
+def _from_maps(config: ConfigDict, files: FeatureMaps, rows: np.ndarray) -> Supply:
+    # The file takes the place of a backbone's weights.
+    recipe = {"weights_sha256": sha256(files.path)}
+    folder = Path(config.features.dir or default_folder(recipe))
+    fingerprints: dict[str, Any] = {"features": recipe["weights_sha256"]}
+
+    def centre() -> Features:
+        return import_feature_maps(files.path, recipe, folder, "centre").take(rows)
+
+    if not (second := files.second_view) or not config.features.second_view:
+        return Supply(fingerprints, folder, centre)
+    other = {"weights_sha256": sha256(second)}
+    other_folder = Path(config.features.dir or default_folder(other))
+    return Supply(
+        fingerprints | {"second_view": other["weights_sha256"]},
+        folder,
+        centre,
+        lambda positions: import_feature_maps(
+            second, other, other_folder, "augmented"
+        ).take(rows[positions]),
+    )
+
+
+def _from_arrays(arrays: FeatureArrays, rows: np.ndarray) -> Supply:
+    def read(row: int) -> Row:
+        regions = np.ascontiguousarray(arrays.regions[row], np.float32)
+        return Row(regions, regions.mean(axis=0))
+
+    digest = hashlib.sha256(str(arrays.regions.shape[1:]).encode())
+    for row in rows:
+        regions = read(row).regions
+        if not np.isfinite(regions).all():
+            raise InputError(f"The features of image {row} (from 0) are not finite.")
+        digest.update(regions.data)
+    return Supply({"features": digest.hexdigest()}, None, lambda: Features(read, rows))

@@ -1,0 +1,56 @@
+"""A pretrained model's files, from the Hugging Face hub or from a folder."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import huggingface_hub
+import numpy as np
+import safetensors.numpy
+from huggingface_hub.errors import HFValidationError
+
+from hrt_jax.errors import InputError
+from hrt_jax.storage import reading, sha256
+
+
+class Checkpoint(NamedTuple):
+    tensors: dict[str, np.ndarray]
+    config: dict[str, Any]
+    sha256: str
+
+
+class Pretrained(NamedTuple):
+    name: str
+    field: str
+    """The config field that named the model, for messages."""
+    files: tuple[str, ...] = ("model.safetensors", "config.json")
+
+    @property
+    def fix(self) -> str:
+        files = " and ".join(self.files)
+        return f"{self.field} takes a hub name, or a folder with {files}."
+
+    def checkpoint(self) -> Checkpoint:
+        weights_path = self.locate("model.safetensors")
+        with reading(weights_path, self.fix):
+            tensors = safetensors.numpy.load_file(weights_path)
+        with reading(config_path := self.locate("config.json"), self.fix):
+            config = dict(json.loads(config_path.read_bytes()))
+        tensors = {key: np.asarray(x, np.float32) for key, x in tensors.items()}
+        return Checkpoint(tensors, config, sha256(weights_path))
+
+    def locate(self, file: str) -> Path:
+        name = self.name
+        if Path(name).is_dir():
+            return Path(name) / file
+        try:
+            return Path(huggingface_hub.hf_hub_download(name, file))
+        except HFValidationError as error:
+            raise InputError(f"There is no folder {name}. {self.fix}") from error
+        except Exception as error:  # The hub's own errors, and its HTTP client's.
+            raise InputError(
+                f"{name} is not a folder, and its {file} could not be downloaded "
+                f"({type(error).__name__}). Check the name and the network, or fetch "
+                f"{' and '.join(self.files)} from https://huggingface.co/{name} into a "
+                f"folder and pass --config.{self.field}=FOLDER."
+            ) from error

@@ -1,0 +1,64 @@
+"""What one cell of an attribute column says."""
+
+import functools
+import math
+import re
+import unicodedata
+from typing import NamedTuple
+
+from hrt_jax.semantics.sheets import Cell
+
+_UNKNOWN = {"", "?", "na", "n/a", "n.a", "#n/a", "nan", "null", "unknown"}
+_YES = ("yes", "y", "true", "ja", "oui", "sí", "si", "wahr", "vrai", "✓", "✔")
+_NO = ("no", "n", "false", "nein", "non", "falsch", "faux", "✗", "✘")
+_FLAGS = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
+_QUANTITY = re.compile(
+    r"(?P<currency>[$€£]?) ?(?P<digits>[-+]?[\d.,' ]{0,40}\d[.,]?(e[-+]?\d+)?) ?"
+    r"(?P<unit>([^\d\s.,+-]\D{0,19}((?<=m)[23])?)?)"
+)
+_BY_DECIMAL_MARK = {
+    mark: re.compile(
+        rf"[-+]?(\d*|[1-9]\d{{0,2}}([{thousands}' ]\d{{3}})+)([{mark}]\d*)?(e[-+]?\d+)?"
+    )
+    for mark, thousands in (".,", ",.")
+}
+_SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'", "\ufe0f": None})
+
+
+class Entry(NamedTuple):
+    """A cell that is not unknown."""
+
+    text: str
+    readings: dict[str, float]
+    """Its number by each decimal mark that it may have. Empty for words."""
+    unit: str = ""
+    is_flag: bool = False
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def read_cell(cell: Cell) -> Entry | None:
+    """None stands for unknown."""
+    if isinstance(cell, float):
+        return Entry(cell_text(cell), dict.fromkeys(".,", cell))
+    text = " ".join(unicodedata.normalize("NFKC", cell).translate(_SIGNS).split())
+    word = text.casefold().rstrip(".")
+    if word in _UNKNOWN:
+        return None
+    if word in _FLAGS:
+        return Entry(cell, dict.fromkeys(".,", _FLAGS[word]), is_flag=True)
+    if not (quantity := _QUANTITY.fullmatch(text.lower())):
+        return Entry(cell, {})
+    digits, unit = quantity["digits"], quantity["currency"] + quantity["unit"]
+    readings = {
+        mark: float(re.sub(rf"[^\de{mark}+-]", "", digits).replace(",", "."))
+        for mark, pattern in _BY_DECIMAL_MARK.items()
+        if pattern.fullmatch(digits)
+    }
+    # A workbook holds 25% as 0.25.
+    scale = 100 if unit == "%" else 1
+    finite = {mark: x / scale for mark, x in readings.items() if math.isfinite(x)}
+    return Entry(cell, finite, unit.rstrip("."))
+
+
+def cell_text(cell: Cell) -> str:
+    return " ".join(cell.split()) if isinstance(cell, str) else f"{cell:.15g}"

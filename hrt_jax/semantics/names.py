@@ -1,0 +1,66 @@
+"""When two spellings name the same thing."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from hrt_jax.errors import InputError, listing
+
+# Accents, spaces and punctuation. A final sign stays, as in `C++` and `A-`.
+_IGNORED = re.compile(
+    r"""(?:[\u0300-\u036f\x00-\x1f\u200b-\u200d\ufeff\s_.,'\u2019`"/\\:()]"""
+    r"|[-+\u2010-\u2014](?=\W{0,3}\w))+"
+)
+# Letters whose accent Unicode does not split off.
+_PLAIN = str.maketrans(
+    {"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"}
+)
+
+
+def name_key(name: str) -> str:
+    """Equal for names that differ in letter case, accents, spaces and punctuation."""
+    plain = unicodedata.normalize("NFKD", name).casefold().translate(_PLAIN)
+
+    def joint(gap: re.Match[str]) -> str:
+        around = plain[max(gap.start() - 1, 0) : gap.start()] + plain[gap.end() :][:1]
+        return " " if len(around) == 2 and around.isdigit() else ""  # 1_11 is not 11_1.
+
+    return _IGNORED.sub(joint, plain) or plain.strip()
+
+
+def plain_words(name: str) -> str:
+    """`Wing_length (mm)` becomes `wing length`."""
+    name = re.sub(r"(?<=.)\(.*?\)", " ", unicodedata.normalize("NFKC", name))
+    return " ".join(re.findall(r"[^\W_]+", without_number(name).lower()))
+
+
+def without_number(name: str) -> str:
+    """`001.Auk` becomes `Auk`."""
+    return re.sub(r"^\d+\.\s*(?=[^\W\d])", "", name)
+
+
+def match_names(
+    wanted: Iterable[str], known: Sequence[str], *, problem: str, fix: str
+) -> list[int]:
+    """Each wanted name's position in `known`. Raises with all that have none."""
+    positions = {name_key(name): index for index, name in enumerate(known)}
+    found, unknown = [], []
+    for name in wanted:
+        index = positions.get(
+            name_key(name), positions.get(name_key(without_number(name)))
+        )
+        if index is None:
+            unknown.append(name)
+        else:
+            found.append(index)
+    if unknown:
+        free = sorted(set(known) - {known[index] for index in found})
+
+        def with_guess(name: str) -> str:
+            guess = difflib.get_close_matches(name, free, n=1)
+            return f"{name} (is it {guess[0]}?)" if guess else name
+
+        names = listing(map(with_guess, unknown), len(unknown))
+        raise InputError(f"{problem}: {names}. {fix}")
+    return found

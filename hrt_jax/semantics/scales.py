@@ -1,0 +1,124 @@
+"""Puts a table's attribute columns on one scale, which the seen classes set."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Shaped
+
+from hrt_jax.errors import InputError, listing
+from hrt_jax.progress import note
+from hrt_jax.semantics.columns import Column
+from hrt_jax.semantics.names import match_names, name_key, plain_words
+from hrt_jax.semantics.table import MAX_ATTRIBUTES, ClassTable
+
+_FREE_TEXT = 20  # More values than this, none repeated, are not an attribute's.
+
+
+class Scales(NamedTuple):
+    """An attribute is a column of numbers, or one word of a column of words."""
+
+    column: Shaped[np.ndarray, " attr"]
+    word: Shaped[np.ndarray, " attr"]
+    unit: Shaped[np.ndarray, " attr"]
+    low: Float[np.ndarray, " attr"]
+    high: Float[np.ndarray, " attr"]
+    mean: Float[np.ndarray, " attr"]
+
+    def names(self) -> list[str]:
+        pairs = zip(self.column.tolist(), self.word.tolist(), strict=True)
+        return [f"{column}: {word}" if word else column for column, word in pairs]
+
+    def phrases(self) -> list[str]:
+        return [plain_words(name) for name in self.names()]
+
+    def apply(self, table: ClassTable) -> Float[np.ndarray, "cls attr"]:
+        """The seen classes span 0 to 1, and what is unknown gets their mean."""
+        titles = list(dict.fromkeys(self.column.tolist()))
+        positions = match_names(
+            titles,
+            [column.name for column in table.columns],
+            problem=f"{table.path} lacks the columns",
+            fix="Add them; a cell may be empty.",
+        )
+        values = np.empty((len(table.names), len(self.column)))
+        for title, position in zip(titles, positions, strict=True):
+            own = self.column == title
+            values[:, own] = _values(
+                table.columns[position], self.word[own].tolist(), self.unit[own][0]
+            )
+        values = np.where(np.isnan(values), self.mean, values)
+        values = (values - self.low) / (self.high - self.low)
+        # A class far outside the seen range must not be that one attribute alone.
+        inside = values.clip(0, 1)
+        return inside + np.tanh(values - inside)
+
+
+def fit_scales(table: ClassTable, is_seen: Bool[np.ndarray, " cls"]) -> Scales | None:
+    """None if no column tells seen classes apart."""
+    attributes: list[tuple] = []
+    useless = []
+    for column in table.columns:
+        count = len(attributes)
+        for word, unit, values in _candidates(column, is_seen):
+            known = values[is_seen & ~np.isnan(values)]
+            if len(known) and known.min() < known.max():
+                statistics = known.min(), known.max(), known.mean()
+                attributes.append((column.name, word, unit, *statistics))
+            if len(attributes) > MAX_ATTRIBUTES:
+                raise InputError(
+                    f"With the words of {column.name}, {table.path} has more than "
+                    f"{MAX_ATTRIBUTES:,} attributes, the limit. Free text belongs in "
+                    "a column named description."
+                )
+        if len(attributes) == count:
+            useless.append(column.name)
+    if useless:
+        note(
+            f"{table.path.name}: skipping columns that are free text, or the same for "
+            f"all seen classes (an empty cell is unknown, not no): {listing(useless)}"
+        )
+    return Scales(*map(np.array, zip(*attributes, strict=True))) if attributes else None
+
+
+def _candidates(
+    column: Column, is_seen: np.ndarray
+) -> Iterator[tuple[str, str, np.ndarray]]:
+    """The word, the unit and the values of each attribute that `column` may give."""
+    if not column.holds_words():
+        values, unit = column.numbers()
+        yield "", unit, values
+        return
+    cells = column.words()
+    spellings: dict[str, str] = {}
+    for index in np.flatnonzero(is_seen):
+        for key, word in (cells[index] or {}).items():
+            spellings.setdefault(key, word)
+    mentions = sum(len(cells[index] or ()) for index in np.flatnonzero(is_seen))
+    if _FREE_TEXT < len(spellings) == mentions:
+        return
+    for key in sorted(spellings):
+        yield spellings[key], "", _mentions(cells, key)
+
+
+def _values(column: Column, words: list[str], unit: str) -> np.ndarray:
+    if not any(words):
+        values, found = column.numbers()
+        if found != unit and np.nan_to_num(values).any():
+            raise InputError(
+                f"{column.path}, column {column.name}: the unit is {found or 'none'}, "
+                f"and in training it was {unit or 'none'}. Write it the same way."
+            )
+        return values[:, None]
+    cells, keys = column.words(), [name_key(word) for word in words]
+    known = set(keys)
+    if new := {x[key] for x in cells if x for key in x if key not in known}:
+        note(
+            f"{column.path.name}: these values of {column.name} get no attribute, as "
+            f"they tell no seen classes apart: {listing(sorted(new))}"
+        )
+    return np.stack([_mentions(cells, key) for key in keys], axis=1)
+
+
+def _mentions(cells: list[dict[str, str] | None], key: str) -> np.ndarray:
+    return np.array([key in cell if cell else np.nan for cell in cells], float)

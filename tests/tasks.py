@@ -1,0 +1,51 @@
+"""Short ways to a task, and to a quick run of one."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import orbax.checkpoint as ocp
+import pytest
+
+from hrt_jax import train
+from hrt_jax.config import base_config, flatten
+from hrt_jax.data import load_task
+
+SMALL = [
+    "--config.backbone.name=random-filters",
+    "--config.backbone.image_size=16",
+    "--config.model.primary_capsules=2",
+    "--config.train.epochs=1",
+]
+
+
+def read(name, root, **fields):
+    """A field's name has `__` for its dot."""
+    config = base_config()
+    config.data.name, config.data.root = name, str(root)
+    config.update_from_flattened_dict(
+        {x.replace("__", "."): y for x, y in fields.items()}
+    )
+    return load_task(config)
+
+
+def real_data():
+    if "HRT_JAX_TEST_DATA" not in os.environ:
+        pytest.skip("needs the benchmarks' real files")
+    return Path(os.environ["HRT_JAX_TEST_DATA"])
+
+
+def run(workdir, *flags):
+    train.main([*SMALL, f"--workdir={workdir}", *flags])
+    return json.loads((workdir / "results.json").read_text())
+
+
+def weights(workdir):
+    last = max((workdir / "checkpoints").glob("[0-9]*"), key=lambda x: int(x.name))
+    params = ocp.StandardCheckpointer().restore(last / "params")
+    return {name: np.asarray(value) for name, value in flatten(params).items()}
+
+
+def fails(message):
+    return pytest.raises(SystemExit, match=f"(?s)^error: .*{message}")

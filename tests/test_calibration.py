@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+
+from hrt_jax.evaluation.calibration import best_gamma, margins_of
+from hrt_jax.evaluation.metrics import zero_shot_metrics
+
+IS_UNSEEN = np.array([False, True, False, True, False])
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_gamma_gives_a_better_harmonic_mean(seed):
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(5, size=40)
+    scores = (rng.normal(size=(40, 5)) + np.eye(5)[labels] - 2 * IS_UNSEEN).round(1)
+
+    def harmonic(gamma):
+        return zero_shot_metrics(scores, labels, IS_UNSEEN, gamma).gzsl_h
+
+    gamma = best_gamma([margins_of(scores, labels, IS_UNSEEN)])
+    assert harmonic(gamma) >= max(map(harmonic, np.arange(-5.05, 9, 0.1))) - 1e-9
+
+
+def test_gamma_lies_midway_where_the_sides_are_apart():
+    scores, labels = np.array([[7.0, 0], [1, 0]]), np.array([0, 1])
+    assert best_gamma([margins_of(scores, labels, IS_UNSEEN[:2])]) == 4
+    assert best_gamma([margins_of(scores[1:], labels[1:], IS_UNSEEN[:2])]) is None

@@ -1,0 +1,22 @@
+"""Run folders and shards that release 0.1.0 wrote (format 1) still open."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from hrt_jax import evaluate
+from hrt_jax.features import extraction
+
+
+@pytest.mark.parametrize("workdir", ["test", "validation"])
+def test_format_1_gives_its_results_from_its_own_shards(
+    tmp_path, monkeypatch, capsys, workdir
+):
+    shutil.unpack_archive(Path(__file__).parent / "data/format1.zip", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delattr(extraction, "load_pixels")
+    evaluate.main([f"--workdir={workdir}", "--json"])
+    expected = json.loads(Path(workdir, "results.json").read_text())
+    assert json.loads(capsys.readouterr().out) == expected
