@@ -27,14 +27,16 @@ def get_config(variant: str = "") -> ConfigDict:
     # Ours, chosen on validation classes: see docs/results.md.
     start_from_attributes(config)
     config.model.patch_routing = "mean"
+    config.model.cosine_scale = 10.0
+    config.model.init.score_scale = 0.0
+    config.loss.weights.regression = 30.0
     config.train.optimizer = "adam"
     config.train.schedule = "cosine"
     config.train.epochs = 4
     config.train.min_epoch_steps = 50
-    config.train.learning_rate = 2.5e-3
+    config.train.learning_rate = 5e-3
     config.train.rate_scales.patch_routing = 0.2
     config.train.rate_scales.attribute_routing = 2.0
     config.train.rate_scales.attribute_capsules = 4.0
-    config.train.rate_scales.attribute_vectors = 4.0
     config.train.weight_decay = 0.0
     return with_variant(config, {}, variant)
