@@ -24,3 +24,8 @@ def test_gamma_lies_midway_where_the_sides_are_apart():
     scores, labels = np.array([[7.0, 0], [1, 0]]), np.array([0, 1])
     assert best_gamma([margins_of(scores, labels, IS_UNSEEN[:2])]) == 4
     assert best_gamma([margins_of(scores[1:], labels[1:], IS_UNSEEN[:2])]) is None
+
+
+def test_gamma_tells_seen_from_unseen_where_no_unseen_image_is_ever_right():
+    scores, labels = np.array([[7.0, 0, -9, -1], [1, -1, -9, 0]]), np.array([0, 1])
+    assert best_gamma([margins_of(scores, labels, IS_UNSEEN[:4])]) == 4

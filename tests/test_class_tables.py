@@ -10,11 +10,11 @@ import openpyxl
 import pytest
 
 from hrt_jax.errors import InputError
-from hrt_jax.semantics import sheets, table
-from hrt_jax.semantics.attributes import Attributes
+from hrt_jax.semantics import lines, table
+from hrt_jax.semantics.attributes import describe_by_table
 from hrt_jax.semantics.names import name_key
 from hrt_jax.semantics.table import read_class_table
-from hrt_jax.semantics.transform import Transform, fit_transform
+from hrt_jax.semantics.transform import Transform
 
 CLEAN = """class,split,red wing,length,bill,share
 Auk,seen,yes,100.5,hooked,0.25
@@ -40,19 +40,24 @@ def read(tmp_path):
     return read
 
 
-def fit(classes):
+def describe(classes):
     is_seen = np.array([not x for x in classes.is_unseen])
-    return fit_transform(classes, is_seen, text_dim=8)
+    row_of = {name: row for row, name in enumerate(classes.names)}
+    return describe_by_table(classes, row_of, is_seen, text_dim=8)
 
 
 def vectors(classes):
-    return fit(classes).apply(classes).tolist()
+    return describe(classes)[0].tolist()
+
+
+def attributes(classes):
+    return describe(classes)[1]
 
 
 def assert_clean(classes):
     assert [name_key(x) for x in classes.names] == ["auk", "bluejay", "crow", "eider"]
     assert classes.is_unseen == (False, False, True, False)
-    assert tuple(x.lower() for x in Attributes.of(fit(classes)).names) == NAMES
+    assert tuple(x.lower() for x in attributes(classes).names) == NAMES
     assert vectors(classes) == VECTORS
 
 
@@ -109,6 +114,25 @@ SAVED = {
     "percentages": edited(
         CLEAN, **{",0.25": ",25%", ",0.5": ",50 %", ",0.375": ",37.5%", ",0.75": ",75%"}
     ),
+    "ranges": edited(CLEAN, **{"100.5": "100-101", "400.5": "400.25 to 400.75"}),
+    "ranges of percentages": edited(
+        CLEAN,
+        **{
+            ",0.25": ",20\u201330%",
+            ",0.5": ",50%",
+            ",0.375": ",37.5%",
+            ",0.75": ",75%-75%",
+        },
+    ),
+    "other name for split": CLEAN.replace("split", "seen/unseen"),
+    "remarks": each_line(lambda i, x: f"{x},{f'check{i % 2}' if i else 'Notes'}"),
+    "Latin names": each_line(
+        lambda i, x: f"{x},{f'Avis {chr(97 + i)}' if i else 'latin'}"
+    ),
+    "repeated header": CLEAN.replace("Crow", CLEAN.split("Auk")[0] + "Crow"),
+    "description above": "Title:,a,b,c\nDescription:,a,b,c\n" + CLEAN,
+    "title above another header": "Birds, Ohio, Utah, 2020\n"
+    + CLEAN.replace("class", "kind"),
     "exponents": CLEAN.replace("1300.5", "1.3005E+03"),
     "wide digits": CLEAN.replace("100.5", "\uff11\uff10\uff10.5"),
     "spellings of a word": CLEAN.replace("700.5,hooked", "700.5,Hooked."),
@@ -136,7 +160,7 @@ def test_a_workbook_with_a_title_merged_cells_and_notes(read):
     assert_clean(read(book))
 
 
-@pytest.mark.parametrize("value", [datetime.date(2020, 1, 2), "#DIV/0!"])
+@pytest.mark.parametrize("value", [datetime.date(2020, 1, 2), "#DIV/0!", "=D2*2"])
 @pytest.mark.parametrize("cell", ["D3", "E3"])
 def test_a_spreadsheets_accidents_are_not_values(read, cell, value):
     book = workbook()
@@ -164,6 +188,8 @@ def test_a_spreadsheets_accidents_are_not_values(read, cell, value):
         (CLEAN + "Total,,2,2502,,1.9\n", "row 6: Total looks like a summary"),
         (CLEAN + "Gull,unseen,,?,,\n", "row 6: Gull has no attribute"),
         (CLEAN.replace("400.5", "about 400"), "row 4, column length: 'about 400'"),
+        ("class,a\nAuk,~700\nCrow,<450\n", "row 2, column a: '~700' is not a number"),
+        ("class,seen,a\nAuk,yes,1\nCrow,no,2\n", "name the column seen `split`"),
         (CLEAN.replace("400.5", "1e999"), "row 4, column length"),
         (CLEAN.replace("400.5", "40 cm"), "row 4.*another unit than row 2"),
         (CLEAN.replace("0.375", "37%"), "row 4.*another unit"),
@@ -206,6 +232,15 @@ def test_unseen_classes_set_no_scale_and_swamp_nothing(read):
     assert found[:2] == VECTORS[:2]
 
 
+def test_a_cell_merged_sideways_holds_for_each_column(read):
+    book = openpyxl.Workbook()
+    for row in [("class", "back", "wing"), (), ("A", "red"), ("B", "blue", "blue")]:
+        book.active.append(row)
+    for merged in ("A1:A2", "B1:B2", "C1:C2", "B3:C3"):
+        book.active.merge_cells(merged)
+    assert vectors(read(book)) == [[0, 1, 0, 1], [1, 0, 1, 0]]
+
+
 def test_columns_of_words(read):
     classes = read(
         "species,class,colour,crest,drive,tail\n"
@@ -214,7 +249,7 @@ def test_columns_of_words(read):
     )
     assert classes.names == ("A", "B", "C")
     columns = np.transpose(vectors(classes)).tolist()
-    found = dict(zip(Attributes.of(fit(classes)).names, columns, strict=True))
+    found = dict(zip(attributes(classes).names, columns, strict=True))
     assert len(found) == 10
     assert (
         found["class: Aves"] == found["colour: red"] == found["crest: no"] == [1, 1, 0]
@@ -224,8 +259,8 @@ def test_columns_of_words(read):
 
 
 def test_free_text_is_not_made_into_attributes(read, capsys):
-    rows = "".join(f"c{i},{i % 2},Avis {chr(97 + i)}\n" for i in range(21))
-    assert Attributes.of(fit(read("class,a,latin\n" + rows))).names == ("a",)
+    rows = "".join(f"c{i},{i % 2},Avis{chr(97 + i)}\n" for i in range(21))
+    assert attributes(read("class,a,latin\n" + rows)).names == ("a",)
     assert "latin" in capsys.readouterr().err
 
 
@@ -244,10 +279,21 @@ def test_descriptions_stand_in_for_attributes(read):
     np.testing.assert_allclose(new, first, atol=1e-5)
 
 
+def test_refitting_treats_a_held_out_class_as_an_unseen_one(read):
+    crests = ["crest", "long", "short", "long", "long"]
+    content = each_line(lambda i, x: f"{x},{crests[i]}", DESCRIBED)
+    refit = attributes(read(content)).refit
+    found, _ = refit(["A", "B", "C"], np.array([True, False, True]))
+    [expected] = np.transpose(vectors(read(content.replace("B,seen", "B,unseen")))[:3])
+    np.testing.assert_allclose(
+        found.T, [[0] * 3, [0] * 3, expected, [0] * 3], atol=1e-6
+    )
+
+
 def test_a_stored_transform_embeds_new_classes_as_it_did_the_first(read):
     sizes = ["size", "1 m", "3 m", "2 m", "2.5 m"]
     classes = read(each_line(lambda i, x: f"{x},{sizes[i]}", DESCRIBED))
-    np.savez(stored := io.BytesIO(), **fit(classes).to_arrays())
+    np.savez(stored := io.BytesIO(), **attributes(classes).transform.to_arrays())
     transform = Transform.from_arrays(np.load(io.BytesIO(stored.getvalue())))
     expected = vectors(classes)[3]
     new = "class;Size;description\nE;2,5 m;red wings and a blue tail, it sings\n"
@@ -264,8 +310,8 @@ def test_a_stored_transform_embeds_new_classes_as_it_did_the_first(read):
 @pytest.mark.parametrize(
     ("module", "limit", "value"),
     [
-        (sheets, "MAX_BYTES", 100),
-        (sheets, "MAX_CELLS", 20),
+        (lines, "MAX_BYTES", 100),
+        (lines, "MAX_CELLS", 20),
         (table, "MAX_CLASSES", 3),
         (table, "MAX_ATTRIBUTES", 5),
     ],

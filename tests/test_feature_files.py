@@ -205,6 +205,9 @@ def test_arrays_take_a_given_test_set():
     task = task_from_arrays(MAPS[..., 0], LABELS, np.eye(5), unseen=[1], test=[0, 2, 3])
     assert task.train.tolist() == [4, 6, 7, 8, 10, 11]
     assert task.is_unseen.tolist() == [False, True, False, False, True]
+    masks = {"unseen": [0, 1, 0, 0, 0], "test": (PARTS == "test_seen").astype(int)}
+    same = task_from_arrays(MAPS[..., 0], LABELS, np.eye(5), **masks)
+    assert same.train.tolist() == task.train.tolist()
 
 
 @pytest.mark.parametrize(

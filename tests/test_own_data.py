@@ -93,7 +93,9 @@ def test_unseen_classes_change_no_weight_and_no_gamma(
     for key in ("gamma", "zsl_top1_estimate"):
         assert results[key] == finished[1][key]
     assert (results["zsl_top1"] is None) == (change != "other images")
-    assert "Estimate, from seen classes" in capsys.readouterr().out
+    out, notes = capsys.readouterr()
+    assert "Estimate, from seen classes" in out
+    assert ("same image is in two classes" in notes) == (change == "other images")
 
 
 def test_a_run_stopped_in_validation_ends_as_an_unbroken_one(
@@ -151,6 +153,7 @@ def test_spellings_links_and_stray_files_change_nothing(root, tmp_path):
     assert sum(is_train for _, _, is_train in expected) == 4 * 8
     images = (root / "images").rename(root / "Images")
     (images / "Pale Yéllow").rename(images / "006.pale_yellow")
+    edit_table(root, lambda x: x.replace("Green,", "2. Green,"))
     (images / "Red").rename(tmp_path / "elsewhere")
     (images / "RED").symlink_to(tmp_path / "elsewhere")
     (images / "Blue/loop").symlink_to(images)
@@ -214,6 +217,14 @@ def test_drawn_folds_share_out_the_seen_classes(tmp_path, seen, sizes):
     assert sorted(itertools.chain(*folds)) == list(range(sum(sizes)))
 
 
+def test_validation_fits_the_scales_without_its_unseen_classes(root):
+    edit_table(root, lambda x: x.replace("seen,1,", "seen,5,", 1))
+    task = read("custom", root)
+    for fold in (1, 2):
+        held_out = validation_task(task, fold, seed=0)
+        assert set(held_out.class_vectors[~held_out.is_unseen].ravel()) == {0, 1}
+
+
 def test_identical_classes_are_named(root, capsys):
     edit_table(root, lambda x: x + "\nNavy,unseen,0,0,1")
     read("custom", root)
@@ -234,6 +245,10 @@ def test_identical_classes_are_named(root, capsys):
         (
             lambda x: edit_table(x, lambda y: y.replace(",seen", ",unseen", 3)),
             "two seen",
+        ),
+        (
+            lambda x: shutil.copytree(x / "images/Red", x / "images/7.Red"),
+            "both match Red",
         ),
         (shutil.rmtree, "no folder"),
     ],

@@ -56,6 +56,8 @@ def decoding_of(path: Path) -> str:
     with _open(path) as file:
         if _is_large_jpeg(file):
             return "reduced"
+        if file.mode.startswith("I;16"):
+            return "scaled"
         return "on white" if file.has_transparency_data else ""
 
 
@@ -100,7 +102,10 @@ def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode in ("I", "F"):
         raise ValueError("its pixels have no fixed range: save it with 8 or 16 bits")
     if image.mode.startswith("I;16"):  # Pillow would clip it to white.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        levels = np.asarray(image)
+        # Sensors often fill only 8 or 12 of the bits.
+        shift = next(x for x in (0, 4, 8) if int(levels.max()) >> x < 256)
+        image = Image.fromarray((levels >> shift).astype(np.uint8))
     if image.has_transparency_data:  # What lies under clear pixels is arbitrary.
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))

@@ -66,13 +66,13 @@ def task_from_arrays(
         is_unseen |= _mask("unseen", np.asarray(unseen), num_classes)
     labels = labels.astype(np.int64)
     if groups is not None:
-        groups = np.unique(groups, return_inverse=True)[1]
+        groups = np.unique(groups.astype(str), return_inverse=True)[1]
     if test is None:
         train, tested = hold_out(labels, is_unseen, groups, seed=seed)
     else:
         is_test = is_unseen[labels] | _mask("test", np.asarray(test), count)
         train, tested = np.flatnonzero(~is_test), np.flatnonzero(is_test)
-        is_unseen = ~_mask("labels", labels[train], num_classes)
+        is_unseen = ~_mask("labels", labels[train], num_classes, allow_mask=False)
     _require(np.sum(~is_unseen) > 1, "Training needs images of two seen classes")
 
     attributes = Attributes.numbered(width)
@@ -98,8 +98,8 @@ def task_from_arrays(
 def _mask(
     name: str, values: np.ndarray, count: int, allow_mask: bool = True
 ) -> np.ndarray:
-    if allow_mask and values.dtype == bool and values.shape == (count,):
-        return values
+    if allow_mask and values.shape == (count,) and np.isin(values, (0, 1)).all():
+        return values.astype(bool)
     _require(
         not values.size
         or (values.dtype.kind in "iu" and 0 <= values.min() <= values.max() < count),

@@ -12,10 +12,9 @@ from hrt_jax.data.zsl_gan import with_tfidf_matrix
 from hrt_jax.errors import InputError, listing
 from hrt_jax.progress import note
 from hrt_jax.semantics.attribute_vectors import embed_phrases
-from hrt_jax.semantics.attributes import Attributes
+from hrt_jax.semantics.attributes import Attributes, describe_by_table
 from hrt_jax.semantics.names import match_names, plain_words
 from hrt_jax.semantics.table import read_class_table
-from hrt_jax.semantics.transform import fit_transform
 
 
 def with_class_vectors(task: Task, semantics: ConfigDict, root: Path) -> Task:
@@ -54,10 +53,8 @@ def _from_table(task: Task, path: Path, text_dim: int) -> Task:
         problem=f"{path} has no row for",
         fix="Give each class of the data set a row.",
     )
-    is_seen = np.isin(np.arange(len(table.names)), np.array(rows)[~task.is_unseen])
-    transform = fit_transform(table, is_seen, text_dim=text_dim)
-    return dataclasses.replace(
-        task,
-        class_vectors=transform.apply(table)[rows],
-        attributes=Attributes.of(transform),
+    row_of = dict(zip(task.class_names, rows, strict=True))
+    vectors, attributes = describe_by_table(
+        table, row_of, ~task.is_unseen, text_dim=text_dim
     )
+    return dataclasses.replace(task, class_vectors=vectors, attributes=attributes)

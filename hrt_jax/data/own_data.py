@@ -14,10 +14,9 @@ from hrt_jax.data.splits import hold_out
 from hrt_jax.data.task import Request, Task
 from hrt_jax.errors import InputError, listing
 from hrt_jax.progress import note
-from hrt_jax.semantics.attributes import Attributes
+from hrt_jax.semantics.attributes import describe_by_table
 from hrt_jax.semantics.names import match_names
 from hrt_jax.semantics.table import ClassTable, read_class_table
-from hrt_jax.semantics.transform import fit_transform
 from hrt_jax.storage import sha256
 
 _TABLES = ("classes.csv", "classes.tsv", "classes.xlsx")
@@ -40,7 +39,11 @@ def read_own_data(request: Request) -> Task:
         listed,
         table.names,
         problem=f"{table.path} has no row for these classes of images",
-        fix="Add their rows, correct the names, or move the folders away.",
+        fix=(
+            "Add their rows, correct the names, or move the folders away. The names "
+            f"are read from the column {table.names_column!r}: to use another, call it "
+            "`class`."
+        ),
     )
     # In the table's order, so that a folder's spelling changes nothing.
     found = [
@@ -58,16 +61,19 @@ def read_own_data(request: Request) -> Task:
             "No image is held out for testing from classes with under three images, or "
             f"all in one subfolder: {listing(table.names[x] for x in untested)}"
         )
-    transform = fit_transform(table, ~is_unseen, text_dim=request.text_dim)
+    row_of = {name: row for row, name in enumerate(table.names)}
+    vectors, attributes = describe_by_table(
+        table, row_of, ~is_unseen, text_dim=request.text_dim
+    )
     return Task(
         images=images,
         labels=labels,
         train=train,
         test=test,
         class_names=table.names,
-        class_vectors=transform.apply(table),
+        class_vectors=vectors,
         is_unseen=is_unseen,
-        attributes=Attributes.of(transform),
+        attributes=attributes,
         groups=groups,
     )
 

@@ -83,14 +83,20 @@ def validation_task(task: Task, fold: int, *, seed: int) -> Task:
     labels = np.searchsorted(kept, task.labels[task.train])
     groups = None if task.groups is None else task.groups[task.train]
     train, test = hold_out(labels, is_unseen, groups, seed=seed)
+    names = tuple(task.class_names[index] for index in kept)
+    vectors, attributes = task.class_vectors[kept], task.attributes
+    if attributes.refit:
+        vectors, transform = attributes.refit(names, ~is_unseen)
+        attributes = attributes._replace(transform=transform)
     return dataclasses.replace(
         task,
         images=tuple(task.images[index] for index in task.train),
         labels=labels,
         train=train,
         test=test,
-        class_names=tuple(task.class_names[index] for index in kept),
-        class_vectors=task.class_vectors[kept],
+        class_names=names,
+        class_vectors=vectors,
+        attributes=attributes,
         is_unseen=is_unseen,
         validation_folds=(),
         groups=groups,

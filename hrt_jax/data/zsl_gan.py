@@ -2,6 +2,7 @@
 
 import dataclasses
 import pickle
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from hrt_jax.data.category_splits import SPLITS, category_task
 from hrt_jax.data.task import FeatureArrays, Request, Task
 from hrt_jax.errors import InputError
 from hrt_jax.semantics.attributes import Attributes
-from hrt_jax.semantics.descriptions import fit_projection
+from hrt_jax.semantics.descriptions import fit_projection, refit_projection
 from hrt_jax.semantics.transform import Transform
 from hrt_jax.storage import reading
 
@@ -76,11 +77,25 @@ def with_tfidf_matrix(task: Task, path: Path, text_dim: int) -> Task:
             raise ValueError(f"{len(rows)} rows for {len(task.class_names)} classes")
         if not (projection := fit_projection(rows[~task.is_unseen], text_dim)):
             raise ValueError("its rows are all the same")
-    attributes = Attributes.numbered(len(projection.components), "text component")
+    dim, row_of = (
+        len(projection.components),
+        dict(zip(task.class_names, rows, strict=True)),
+    )
+
+    def refit(
+        names: Sequence[str], is_seen: np.ndarray
+    ) -> tuple[np.ndarray, Transform]:
+        own = np.array([row_of[name] for name in names])
+        narrower = refit_projection(own[is_seen], dim)
+        return narrower.apply(own).astype(np.float32), Transform(projection=narrower)
+
+    attributes = Attributes.numbered(dim, "text component")
     return dataclasses.replace(
         task,
         class_vectors=projection.apply(rows).astype(np.float32),
-        attributes=attributes._replace(transform=Transform(projection=projection)),
+        attributes=attributes._replace(
+            transform=Transform(projection=projection), refit=refit
+        ),
     )
 
 

@@ -42,11 +42,23 @@ def margins_of(
 def best_gamma(folds: Sequence[Margins]) -> float | None:
     """The middle of the range of gamma with the best H, over all folds together.
 
-    None if no gamma gets both a seen and an unseen image right.
+    If H is always 0, it best tells seen from unseen. None without images of both.
     """
     if not folds:
         return None
     margin, is_unseen, credit = map(np.concatenate, zip(*folds, strict=True))
+    if is_unseen.all() or not is_unseen.any():
+        return None
+    gamma = _balance(margin, is_unseen, credit)
+    if gamma is None:
+        sides = np.where(is_unseen, 1 / is_unseen.sum(), 1 / (~is_unseen).sum())
+        return _balance(margin, is_unseen, sides)
+    return gamma
+
+
+def _balance(
+    margin: np.ndarray, is_unseen: np.ndarray, credit: np.ndarray
+) -> float | None:
     # Rounded, as no gamma falls reliably between margins that are all but equal.
     steps, step_of = np.unique(margin.round(4), return_inverse=True)
     # Each holds for a gamma between one step and the next.

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from hrt_jax.backbones.images import decoding_of, fault_of
-from hrt_jax.errors import InputError
-from hrt_jax.progress import progress_bar
+from hrt_jax.errors import InputError, listing
+from hrt_jax.progress import note, progress_bar
 from hrt_jax.storage import sha256
 
 T = TypeVar("T")
@@ -50,6 +50,17 @@ def require_readable(images: Sequence[ImageFile]) -> None:
             f"{len(faults):,} of the images cannot be read. Replace or remove them, "
             f"and run the command again:{''.join(faults)}"
         )
+
+
+def name_copies(images: Sequence[ImageFile], labels: Sequence[int]) -> None:
+    first: dict[str, tuple[str, int]] = {}
+    copies = []
+    for image, label in zip(images, labels, strict=True):
+        path, other = first.setdefault(image.key, (image.path, label))
+        if image.key and other != label:
+            copies.append(f"{path} = {image.path}")
+    if copies:
+        note(f"The same image is in two classes: {listing(copies)}")
 
 
 def _in_threads(

@@ -1,13 +1,20 @@
-"""What the entries of a class vector stand for."""
+"""What the entries of a class vector stand for, and how they were fitted."""
 
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
-from hrt_jax.semantics.transform import Transform
+from hrt_jax.semantics.table import ClassTable
+from hrt_jax.semantics.transform import Transform, fit_transform
 
 _TERMS_IN_A_NAME = 3
+
+ClassVectors = Float[np.ndarray, "cls attr"]
+Refit = Callable[
+    [Sequence[str], Bool[np.ndarray, " cls"]], tuple[ClassVectors, Transform]
+]
 
 
 class Attributes(NamedTuple):
@@ -17,18 +24,44 @@ class Attributes(NamedTuple):
     vectors: Float[np.ndarray, "attr word"] | None = None
     """Those that came with the data."""
     transform: Transform = Transform()
+    refit: Refit | None = None
+    """(some classes, which of them are seen) -> their vectors, fitted to those alone.
+
+    A class that has shaped the transform is unlike an unseen one, so validation refits.
+    """
 
     @classmethod
     def numbered(cls, count: int, kind: str = "attribute") -> "Attributes":
         return cls(tuple(f"{kind} {number}" for number in range(1, count + 1)))
 
-    @classmethod
-    def of(cls, transform: Transform) -> "Attributes":
-        scales, vocabulary, projection = transform
-        names, phrases = (scales.names(), scales.phrases()) if scales else ([], [])
-        if vocabulary and projection:
-            for number, component in enumerate(projection.components, 1):
-                terms = vocabulary.terms[np.argsort(-component)[:_TERMS_IN_A_NAME]]
-                names.append(f"description {number}: {', '.join(terms)}")
-                phrases.append(" ".join(terms))
-        return cls(tuple(names), tuple(phrases), transform=transform)
+
+def describe_by_table(
+    table: ClassTable,
+    row_of: Mapping[str, int],
+    is_seen: Bool[np.ndarray, " cls"],
+    *,
+    text_dim: int,
+) -> tuple[ClassVectors, Attributes]:
+    """Describes the classes that `row_of` names, in its order."""
+
+    def seen_rows(rows: list[int], is_seen: np.ndarray) -> np.ndarray:
+        return np.isin(np.arange(len(table.names)), np.array(rows)[is_seen])
+
+    def refit(
+        names: Sequence[str], is_seen: np.ndarray
+    ) -> tuple[ClassVectors, Transform]:
+        rows = [row_of[name] for name in names]
+        narrower = transform.refitted(table, seen_rows(rows, is_seen))
+        return narrower.apply(table, quiet=True)[rows], narrower
+
+    rows = list(row_of.values())
+    transform = fit_transform(table, seen_rows(rows, is_seen), text_dim=text_dim)
+    scales, vocabulary, projection = transform
+    names, phrases = (scales.names(), scales.phrases()) if scales else ([], [])
+    if vocabulary and projection:
+        for number, component in enumerate(projection.components, 1):
+            terms = vocabulary.terms[np.argsort(-component)[:_TERMS_IN_A_NAME]]
+            names.append(f"description {number}: {', '.join(terms)}")
+            phrases.append(" ".join(terms))
+    attributes = Attributes(tuple(names), tuple(phrases), None, transform, refit)
+    return transform.apply(table)[rows], attributes

@@ -6,7 +6,8 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from hrt_jax.semantics.sheets import Cell
+Cell = str | float
+"""Text without outer spaces, or a number that a workbook holds as one."""
 
 _UNKNOWN = {"", "?", "na", "n/a", "n.a", "#n/a", "nan", "null", "unknown"}
 _YES = ("yes", "y", "true", "ja", "oui", "sí", "si", "wahr", "vrai", "✓", "✔")
@@ -16,6 +17,7 @@ _QUANTITY = re.compile(
     r"(?P<currency>[$€£]?) ?(?P<digits>[-+]?[\d.,' ]{0,40}\d[.,]?(e[-+]?\d+)?) ?"
     r"(?P<unit>([^\d\s.,+-]\D{0,19}((?<=m)[23])?)?)"
 )
+_RANGE = re.compile(r"(?<=[^e\s-]) ?(?:-| to ) ?(?=[$€£]?\d)")
 _BY_DECIMAL_MARK = {
     mark: re.compile(
         rf"[-+]?(\d*|[1-9]\d{{0,2}}([{thousands}' ]\d{{3}})+)([{mark}]\d*)?(e[-+]?\d+)?"
@@ -37,7 +39,7 @@ class Entry(NamedTuple):
 
 @functools.lru_cache(maxsize=1 << 16)
 def read_cell(cell: Cell) -> Entry | None:
-    """None stands for unknown."""
+    """None stands for unknown. A range, such as `38-43 cm`, counts as its middle."""
     if isinstance(cell, float):
         return Entry(cell_text(cell), dict.fromkeys(".,", cell))
     text = " ".join(unicodedata.normalize("NFKC", cell).translate(_SIGNS).split())
@@ -46,7 +48,20 @@ def read_cell(cell: Cell) -> Entry | None:
         return None
     if word in _FLAGS:
         return Entry(cell, dict.fromkeys(".,", _FLAGS[word]), is_flag=True)
-    if not (quantity := _QUANTITY.fullmatch(text.lower())):
+    ends = [_quantity(cell, end) for end in _RANGE.split(text.lower(), maxsplit=1)]
+    if len(ends) == 1:
+        return ends[0]
+    low, high = ends
+    if low.unit not in ("", high.unit):
+        return Entry(cell, {})
+    scale = 100 if (low.unit, high.unit) == ("", "%") else 1  # As in 10-20%.
+    marks = low.readings.keys() & high.readings.keys()
+    middles = {x: (low.readings[x] / scale + high.readings[x]) / 2 for x in marks}
+    return Entry(cell, middles, high.unit)
+
+
+def _quantity(cell: str, text: str) -> Entry:
+    if not (quantity := _QUANTITY.fullmatch(text)):
         return Entry(cell, {})
     digits, unit = quantity["digits"], quantity["currency"] + quantity["unit"]
     readings = {

@@ -18,6 +18,7 @@ from hrt_jax.semantics.names import name_key
 _ACCIDENT = re.compile(
     r"#\S+[!?]|#{3,}|\d{4}-\d\d-\d\d 00:00:00|[-+]?inf(inity)?", re.I
 )
+_ROUGH_NUMBER = re.compile(r"(about|around|approx|ca|over|under|up to)?\W{0,3}\d", re.I)
 
 
 def decimal_marks(entries: Iterable[Entry | None]) -> set[str]:
@@ -42,7 +43,7 @@ class Column:
         return (
             any(not entry.readings for entry in known)
             and all(number.unit for number in numbers)  # `4wd` can be a word.
-            and 2 * len(numbers) < len(known)
+            and 2 * sum(bool(_ROUGH_NUMBER.match(x.text)) for x in known) < len(known)
             and len(flags) < 2
         )
 
@@ -52,7 +53,7 @@ class Column:
         for index, entry in enumerate(self.entries):
             if entry and _ACCIDENT.fullmatch(entry.text):
                 self._refuse(index, "is not a value", "Correct it, or leave it empty.")
-            parts = re.split(r"[,;|]", entry.text) if entry else []
+            parts = re.split(r"[,;|/]", entry.text) if entry else []
             words = filter(None, (" ".join(part.split()) for part in parts))
             values.append({name_key(word): word for word in words} or None)
         return values
@@ -79,8 +80,8 @@ class Column:
         if entry is None:
             return math.nan
         if not entry.readings:
-            fix = "A column holds numbers, yes and no, or only words. Empty is unknown."
-            self._refuse(index, "is not a number, yes or no, as others here are", fix)
+            fix = "A column holds either those or only words. Empty is unknown."
+            self._refuse(index, "is not a number, yes or no", fix)
         low, high = min(entry.readings.values()), max(entry.readings.values())
         if low == high:
             return low

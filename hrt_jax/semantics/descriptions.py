@@ -59,6 +59,16 @@ def fit_projection(rows: Float[np.ndarray, "cls term"], dim: int) -> Projection 
     return Projection(pca.mean_, components.astype(np.float32))
 
 
+def refit_projection(rows: Float[np.ndarray, "cls term"], dim: int) -> Projection:
+    """Exactly `dim` components: zeros for those that the rows lack."""
+    width = rows.shape[1]
+    mean, components = fit_projection(rows, dim) or (
+        np.zeros(width),
+        np.empty((0, width)),
+    )
+    return Projection(mean, np.pad(components, ((0, dim - len(components)), (0, 0))))
+
+
 def _vectorizer(terms: list[str] | None) -> Any:
     from sklearn.feature_extraction.text import TfidfVectorizer
 

@@ -1,5 +1,6 @@
 """When two spellings name the same thing."""
 
+import collections
 import difflib
 import re
 import unicodedata
@@ -44,16 +45,24 @@ def match_names(
     wanted: Iterable[str], known: Sequence[str], *, problem: str, fix: str
 ) -> list[int]:
     """Each wanted name's position in `known`. Raises with all that have none."""
-    positions = {name_key(name): index for index, name in enumerate(known)}
-    found, unknown = [], []
+    bare = collections.Counter(name_key(without_number(name)) for name in known)
+    positions = {
+        key: index
+        for index, name in enumerate(known)
+        if bare[key := name_key(without_number(name))] == 1
+    } | {name_key(name): index for index, name in enumerate(known)}
+    found: dict[int, str] = {}
+    unknown = []
     for name in wanted:
         index = positions.get(
             name_key(name), positions.get(name_key(without_number(name)))
         )
         if index is None:
             unknown.append(name)
-        else:
-            found.append(index)
+        elif found.setdefault(index, name) != name:
+            raise InputError(
+                f"{found[index]} and {name} both match {known[index]}. Keep one."
+            )
     if unknown:
         free = sorted(set(known) - {known[index] for index in found})
 
@@ -63,4 +72,4 @@ def match_names(
 
         names = listing(map(with_guess, unknown), len(unknown))
         raise InputError(f"{problem}: {names}. {fix}")
-    return found
+    return list(found)

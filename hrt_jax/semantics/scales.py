@@ -12,7 +12,8 @@ from hrt_jax.semantics.columns import Column
 from hrt_jax.semantics.names import match_names, name_key, plain_words
 from hrt_jax.semantics.table import MAX_ATTRIBUTES, ClassTable
 
-_FREE_TEXT = 20  # More values than this, none repeated, are not an attribute's.
+# Values that never repeat are free text if they are more than this, or all phrases.
+_FREE_TEXT = 20
 
 
 class Scales(NamedTuple):
@@ -32,8 +33,22 @@ class Scales(NamedTuple):
     def phrases(self) -> list[str]:
         return [plain_words(name) for name in self.names()]
 
-    def apply(self, table: ClassTable) -> Float[np.ndarray, "cls attr"]:
+    def apply(self, table: ClassTable, *, quiet: bool) -> Float[np.ndarray, "cls attr"]:
         """The seen classes span 0 to 1, and what is unknown gets their mean."""
+        values = self._read(table, quiet)
+        values = np.where(np.isnan(values), self.mean, values)
+        values = (values - self.low) / (self.high - self.low)
+        # A class far outside the seen range must not be that one attribute alone.
+        inside = values.clip(0, 1)
+        return inside + np.tanh(values - inside)
+
+    def refitted(self, table: ClassTable, is_seen: np.ndarray) -> "Scales":
+        """The same attributes. Those that tell no seen classes apart become 0."""
+        columns = self._read(table, quiet=True)[is_seen].T
+        low, high, mean = np.transpose([_span(x) or (0, np.inf, 0) for x in columns])
+        return self._replace(low=low, high=high, mean=mean)
+
+    def _read(self, table: ClassTable, quiet: bool) -> np.ndarray:
         titles = list(dict.fromkeys(self.column.tolist()))
         positions = match_names(
             titles,
@@ -43,15 +58,12 @@ class Scales(NamedTuple):
         )
         values = np.empty((len(table.names), len(self.column)))
         for title, position in zip(titles, positions, strict=True):
-            own = self.column == title
-            values[:, own] = _values(
-                table.columns[position], self.word[own].tolist(), self.unit[own][0]
-            )
-        values = np.where(np.isnan(values), self.mean, values)
-        values = (values - self.low) / (self.high - self.low)
-        # A class far outside the seen range must not be that one attribute alone.
-        inside = values.clip(0, 1)
-        return inside + np.tanh(values - inside)
+            own, column = self.column == title, table.columns[position]
+            if any(words := self.word[own].tolist()):
+                values[:, own] = _word_values(column, words, quiet)
+            else:
+                values[:, own] = _numbers(column, self.unit[own][0])[:, None]
+        return values
 
 
 def fit_scales(table: ClassTable, is_seen: Bool[np.ndarray, " cls"]) -> Scales | None:
@@ -61,10 +73,8 @@ def fit_scales(table: ClassTable, is_seen: Bool[np.ndarray, " cls"]) -> Scales |
     for column in table.columns:
         count = len(attributes)
         for word, unit, values in _candidates(column, is_seen):
-            known = values[is_seen & ~np.isnan(values)]
-            if len(known) and known.min() < known.max():
-                statistics = known.min(), known.max(), known.mean()
-                attributes.append((column.name, word, unit, *statistics))
+            if span := _span(values[is_seen]):
+                attributes.append((column.name, word, unit, *span))
             if len(attributes) > MAX_ATTRIBUTES:
                 raise InputError(
                     f"With the words of {column.name}, {table.path} has more than "
@@ -78,7 +88,15 @@ def fit_scales(table: ClassTable, is_seen: Bool[np.ndarray, " cls"]) -> Scales |
             f"{table.path.name}: skipping columns that are free text, or the same for "
             f"all seen classes (an empty cell is unknown, not no): {listing(useless)}"
         )
+    if worded := dict.fromkeys(column for column, word, *_ in attributes if word):
+        note(f"{table.path.name}: each word is an attribute in {listing(worded)}")
     return Scales(*map(np.array, zip(*attributes, strict=True))) if attributes else None
+
+
+def _span(values: np.ndarray) -> tuple[float, float, float] | None:
+    known = values[~np.isnan(values)]
+    varies = len(known) and known.min() < known.max()
+    return (known.min(), known.max(), known.mean()) if varies else None
 
 
 def _candidates(
@@ -95,24 +113,28 @@ def _candidates(
         for key, word in (cells[index] or {}).items():
             spellings.setdefault(key, word)
     mentions = sum(len(cells[index] or ()) for index in np.flatnonzero(is_seen))
-    if _FREE_TEXT < len(spellings) == mentions:
+    are_phrases = all(" " in word for word in spellings.values())
+    if len(spellings) == mentions and (are_phrases or mentions > _FREE_TEXT):
         return
     for key in sorted(spellings):
         yield spellings[key], "", _mentions(cells, key)
 
 
-def _values(column: Column, words: list[str], unit: str) -> np.ndarray:
-    if not any(words):
-        values, found = column.numbers()
-        if found != unit and np.nan_to_num(values).any():
-            raise InputError(
-                f"{column.path}, column {column.name}: the unit is {found or 'none'}, "
-                f"and in training it was {unit or 'none'}. Write it the same way."
-            )
-        return values[:, None]
+def _numbers(column: Column, unit: str) -> np.ndarray:
+    values, found = column.numbers()
+    if found != unit and np.nan_to_num(values).any():
+        raise InputError(
+            f"{column.path}, column {column.name}: the unit is {found or 'none'}, and "
+            f"in training it was {unit or 'none'}. Write it the same way."
+        )
+    return values
+
+
+def _word_values(column: Column, words: list[str], quiet: bool) -> np.ndarray:
     cells, keys = column.words(), [name_key(word) for word in words]
     known = set(keys)
-    if new := {x[key] for x in cells if x for key in x if key not in known}:
+    new = {x[key] for x in cells if x for key in x if key not in known}
+    if new and not quiet:
         note(
             f"{column.path.name}: these values of {column.name} get no attribute, as "
             f"they tell no seen classes apart: {listing(sorted(new))}"

@@ -5,15 +5,16 @@ import itertools
 from pathlib import Path
 
 from hrt_jax.errors import InputError
-from hrt_jax.semantics.cells import cell_text, read_cell
+from hrt_jax.semantics.cells import Cell, cell_text, read_cell
 from hrt_jax.semantics.columns import Column, decimal_marks
 from hrt_jax.semantics.names import name_key
-from hrt_jax.semantics.sheets import Cell, Sheet, read_sheet
+from hrt_jax.semantics.sheets import Sheet, read_sheet
 
 MAX_CLASSES = 10_000
 MAX_ATTRIBUTES = 5_000
 _IS_UNSEEN = {"seen": False, "train": False, "unseen": True, "test": True, "": None}
 _ROW_NUMBERS = {"", "#", "id", "classid", "index", "no", "nr", "unnamed0"}
+_REMARKS = {"note", "notes", "remark", "remarks", "comment", "comments"}
 _SUMMARIES = {"total", "totals", "sum", "mean", "average", "grandtotal"}
 
 
@@ -23,6 +24,7 @@ class ClassTable:
     rows: tuple[int, ...]
     """Each class's row, as a spreadsheet numbers it."""
     names: tuple[str, ...]
+    names_column: str
     is_unseen: tuple[bool | None, ...]
     """None where the table does not say."""
     columns: tuple[Column, ...]
@@ -38,16 +40,19 @@ def read_class_table(path: Path) -> ClassTable:
     rows = tuple(line.number for line in sheet.rows)
     _check_shape(path, sheet)
     columns = _named_columns(path, sheet)
-    names = tuple(map(cell_text, columns.pop(_class_column(columns))))
-    keys = {name_key(title): title for title in columns}
+    names_column = _class_column(columns)
+    names = tuple(map(cell_text, columns.pop(names_column)))
     splits, descriptions = (
-        tuple(map(cell_text, columns.pop(keys[key]))) if key in keys else ()
-        for key in ("split", "description")
+        tuple(map(cell_text, columns.pop(title))) if title else ()
+        for title in (
+            _split_column(path, columns),
+            _titled(columns, "description", "descriptions"),
+        )
     )
     entries = {
         title: [read_cell(cell) for cell in cells]
         for title, cells in columns.items()
-        if not _numbers_the_rows(title, cells)
+        if name_key(title) not in _REMARKS and not _numbers_the_rows(title, cells)
     }
     marks = decimal_marks(itertools.chain.from_iterable(entries.values()))
     # Commas between cells rule out decimal commas, unless a number shows one.
@@ -57,6 +62,7 @@ def read_class_table(path: Path) -> ClassTable:
         path,
         rows,
         names,
+        names_column,
         tuple(_IS_UNSEEN.get(name_key(x)) for x in splits or [""] * len(rows)),
         tuple(Column(title, x, path, rows, marks) for title, x in entries.items()),
         descriptions,
@@ -115,6 +121,24 @@ def _class_column(columns: dict[str, list[Cell]]) -> str:
         if name_key(title) == "class" and len(set(cells)) == len(cells):
             return title
     return next(iter(columns))
+
+
+def _titled(columns: dict[str, list[Cell]], *keys: str) -> str | None:
+    return next((title for title in columns if name_key(title) in keys), None)
+
+
+def _split_column(path: Path, columns: dict[str, list[Cell]]) -> str | None:
+    """Under any name, since as an attribute it would let unseen classes train."""
+    if title := _titled(columns, "split"):
+        return title
+    for title, cells in columns.items():
+        if any(cells) and all(name_key(cell_text(x)) in _IS_UNSEEN for x in cells):
+            return title
+    if title := _titled(columns, "seen", "unseen", "isseen", "isunseen"):
+        raise InputError(
+            f"{path}: name the column {title} `split`, and write seen or unseen in it."
+        )
+    return None
 
 
 def _numbers_the_rows(title: str, cells: list[Cell]) -> bool:

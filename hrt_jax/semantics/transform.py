@@ -1,5 +1,6 @@
 """The fitted way from a class table to class vectors. It stays with the run."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from hrt_jax.semantics.descriptions import (
     Vocabulary,
     fit_projection,
     fit_vocabulary,
+    refit_projection,
 )
 from hrt_jax.semantics.scales import Scales, fit_scales
 from hrt_jax.semantics.table import ClassTable
@@ -28,9 +30,11 @@ class Transform(NamedTuple):
     vocabulary: Vocabulary | None = None
     projection: Projection | None = None
 
-    def apply(self, table: ClassTable) -> Float[np.ndarray, "cls attr"]:
+    def apply(
+        self, table: ClassTable, *, quiet: bool = False
+    ) -> Float[np.ndarray, "cls attr"]:
         """The columns' attributes, then the description's components."""
-        blocks = [self.scales.apply(table)] if self.scales else []
+        blocks = [self.scales.apply(table, quiet=quiet)] if self.scales else []
         if self.vocabulary and self.projection:
             if not table.descriptions:
                 raise InputError(f"{table.path} lacks the column description. Add it.")
@@ -42,6 +46,18 @@ class Transform(NamedTuple):
             )
         # Rounded, so that 25% and 0.25 give the same bits; adding 0 clears -0.
         return (np.hstack(blocks).round(6) + 0.0).astype(np.float32)
+
+    def refitted(self, table: ClassTable, is_seen: np.ndarray) -> "Transform":
+        """Fitted to fewer classes, with as many attributes."""
+        scales = self.scales.refitted(table, is_seen) if self.scales else None
+        if not (self.vocabulary and self.projection):
+            return Transform(scales)
+        texts = list(itertools.compress(table.descriptions, is_seen))
+        vocabulary = fit_vocabulary(texts) or self.vocabulary
+        dim = len(self.projection.components)
+        return Transform(
+            scales, vocabulary, refit_projection(vocabulary.apply(texts), dim)
+        )
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         return {
@@ -67,7 +83,7 @@ def fit_transform(
 ) -> Transform:
     """Only seen classes count, so that a class added later is treated as one here."""
     scales, projection = fit_scales(table, is_seen), None
-    texts = [x for x, seen in zip(table.descriptions, is_seen, strict=False) if seen]
+    texts = list(itertools.compress(table.descriptions, is_seen))
     if vocabulary := fit_vocabulary(texts) if texts else None:
         projection = fit_projection(vocabulary.apply(texts), text_dim)
     if not scales and not projection:
