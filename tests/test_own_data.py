@@ -48,8 +48,7 @@ def edit_table(root, edit):
 
 
 def train(root, workdir, *flags):
-    quick = ["--config.train.min_epoch_steps=60", "--config.gamma.validation_classes=2"]
-    return run(workdir, "--config=custom", f"--config.data.root={root}", *quick, *flags)
+    return run(workdir, "--config=custom", f"--config.data.root={root}", *flags)
 
 
 @pytest.fixture
@@ -65,7 +64,7 @@ def finished(tmp_path_factory):
 
 def test_six_classes_and_three_attributes_are_learned(finished, capsys):
     workdir, results = finished
-    assert (results["zsl_top1"], results["gzsl_seen"]) == (100, 100)
+    assert (results["zsl_top1"], results["zsl_top1_estimate"]) == (100, 100)
     assert (results["gamma_chosen_on"], results["estimate_classes"]) == (
         "validation",
         2,
