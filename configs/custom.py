@@ -16,7 +16,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.data.name = "custom"
     config.backbone.name = "facebook/dinov2-small"
     config.semantics.attribute_vectors = "random"
-    config.semantics.centre = True
+    config.semantics.normalize = "centre"
     # Unseen classes stay out of training, so one that is added later fares the same.
     config.loss.classes = "seen"
     config.gamma.validation_classes = 20

@@ -3,9 +3,14 @@
 import argparse
 import sys
 
-from hrt_jax import evaluate, extract, train
+from hrt_jax import evaluate, extract, retrieve, train
 
-VERBS = {"train": train.main, "evaluate": evaluate.main, "extract": extract.main}
+VERBS = {
+    "train": train.main,
+    "evaluate": evaluate.main,
+    "retrieve": retrieve.main,
+    "extract": extract.main,
+}
 
 
 def main() -> None:

@@ -13,16 +13,17 @@ from hrt_jax.data import Task, data_root, load_task
 from hrt_jax.data.image_folders import find_images
 from hrt_jax.data.sources import ARRAYS
 from hrt_jax.errors import InputError
-from hrt_jax.evaluation.metrics import zero_shot_metrics
+from hrt_jax.evaluation.metrics import retrieval_map, zero_shot_metrics
 from hrt_jax.features.inputs import Features
 from hrt_jax.features.supply import from_images, supply_for, views_of
-from hrt_jax.models import MODELS, Params
+from hrt_jax.models import MODELS, NEED_ATTRIBUTE_VECTORS, Params
+from hrt_jax.parts.regions import PartRegions, part_regions
 from hrt_jax.progress import note
+from hrt_jax.queries import table_vectors
 from hrt_jax.semantics.attribute_vectors import load_attribute_vectors
 from hrt_jax.semantics.table import read_class_table
-from hrt_jax.semantics.transform import Transform
 from hrt_jax.storage import sha256_of_arrays
-from hrt_jax.training.learner import Learner
+from hrt_jax.training.learner import Learner, restore_params
 from hrt_jax.training.run_folder import RunFolder
 from hrt_jax.training.validation import validate
 
@@ -41,25 +42,34 @@ def train(config: ConfigDict, workdir: str | Path, task: Task | None = None) -> 
     run.check_free_for(config)
     run.check_apart_from(config)
 
-    task = _as_started(load_task(config, task, fetch_words=True), run)
-    source, root = config.semantics.attribute_vectors, data_root(config.data)
-    vectors = load_attribute_vectors(source, task.attributes, root)
-    vectors = run.as_started("attribute_vectors", vectors)
+    needs_words = config.model.name in NEED_ATTRIBUTE_VECTORS
+    task = _as_started(load_task(config, task, fetch_words=needs_words), run)
+    vectors = np.empty((len(task.attributes.names), 0), np.float32)
+    if needs_words:
+        source, root = config.semantics.attribute_vectors, data_root(config.data)
+        vectors = load_attribute_vectors(source, task.attributes, root)
+        vectors = run.as_started("attribute_vectors", vectors)
     supply = supply_for(config, task)
-    inputs = supply.fingerprints | _fingerprints(task)
+    parts = part_regions(config, task, supply.fingerprints)
+    inputs = supply.fingerprints | _fingerprints(task, parts)
     inputs["attribute_vectors"] = sha256_of_arrays(vectors)
     run.check_inputs(inputs)
     if results := run.results():
         return results
 
     note(_summary(task))
-    features, views = views_of(config, supply, task.train)
+    grids, views = views_of(config, supply, task.train)
     del supply  # And with it the backbone.
     with run.claim(config, inputs, _semantics(task, vectors)):
+        if parts and not run.has_locator():
+            run.write_locator(parts.fit_locator(grids))
+        features = parts.features(grids, run.locator()) if parts else grids
+        views = [features.take(task.train)] if parts else views
         learner = Learner(config, MODELS[config.model.name](config, vectors), task)
-        if config.gamma.validation_classes and not run.has_validation():
+        if _validates(config) and not run.has_validation():
             run.write_validation(validate(learner, views, run))
-        results = _score(learner, learner.fit(views, run), features, run)
+        params = learner.fit(views, run, epochs=run.epochs())
+        results = _score(learner, params, features, run) | _locating(parts, grids, run)
         run.write_results(results)
         return results
 
@@ -74,18 +84,17 @@ def evaluate(
     run = RunFolder(Path(workdir).expanduser())
     config = checked(config or run.config())
     run.check_free_for(config)
-    if (done := run.checkpoints.last_epoch()) < config.train.epochs:
-        raise InputError(
-            f"Checkpoints in {workdir} reach epoch {done} of {config.train.epochs}. "
-            "Delete its results.json, if any, and run its train command again."
-        )
+    run.check_finished()
     task = _as_started(load_task(config, task), run)
     supply = supply_for(config, task)
-    run.check_inputs(supply.fingerprints | _fingerprints(task))
-    features = supply.centre()
+    parts = part_regions(config, task, supply.fingerprints)
+    run.check_inputs(supply.fingerprints | _fingerprints(task, parts))
+    grids = supply.centre()
+    features = parts.features(grids, run.locator()) if parts else grids
     model = MODELS[config.model.name](config, run.semantics()["attribute_vectors"])
-    learner = Learner(config, model, task)
-    return _score(learner, learner.restore(features, run), features, run)
+    params = restore_params(model, features, task.class_vectors, run)
+    results = _score(Learner(config, model, task), params, features, run)
+    return results | _locating(parts, grids, run)
 
 
 def extract(config: ConfigDict, image_folder: Path | None = None) -> Path:
@@ -109,7 +118,7 @@ def embed_classes(
     """Each class of a table as a vector, by the transform that the run has fitted."""
     semantics = RunFolder(Path(workdir).expanduser()).semantics()
     classes = read_class_table(Path(table).expanduser())
-    vectors = Transform.from_arrays(semantics).apply(classes)
+    vectors = table_vectors(semantics, classes)
     return dict(zip(classes.names, vectors, strict=True))
 
 
@@ -117,21 +126,30 @@ def _score(
     learner: Learner, params: Params, features: Features, run: RunFolder
 ) -> Results:
     config, task = learner.config, learner.task
-    results = {"gamma": config.gamma.unseen - config.gamma.seen}
-    if config.gamma.validation_classes:
+    results = {"gamma": config.gamma.unseen - config.gamma.seen, "epochs": run.epochs()}
+    if _validates(config):
         results |= run.validation()
-    scores = learner.test_scores(params, features)
+    scores = learner.scorer(features.take(task.test))(params)
     labels = task.labels[task.test]
     metrics = zero_shot_metrics(scores, labels, task.is_unseen, results["gamma"])
     images, seconds = (sum(x[key] for x in run.log()) for key in ("images", "seconds"))
     return {
         **metrics._asdict(),
+        "retrieval_map_50": retrieval_map(scores, labels, task.is_unseen, 0.5),
+        "retrieval_map_100": retrieval_map(scores, labels, task.is_unseen, 1.0),
         **results,
         "scored_on": "validation" if config.data.validation_fold else "test",
-        "epochs": config.train.epochs,
         "train_seconds": seconds,
         "train_images_per_second": images / seconds if seconds else None,
     }
+
+
+def _validates(config: ConfigDict) -> bool:
+    return bool(config.gamma.validation_classes or config.train.patience)
+
+
+def _locating(parts: PartRegions | None, grids: Features, run: RunFolder) -> Results:
+    return {"locator_accuracy": parts.accuracy(grids, run.locator())} if parts else {}
 
 
 def _as_started(task: Task, run: RunFolder) -> Task:
@@ -139,12 +157,12 @@ def _as_started(task: Task, run: RunFolder) -> Task:
     return dataclasses.replace(task, class_vectors=vectors)
 
 
-def _fingerprints(task: Task) -> dict[str, str]:
+def _fingerprints(task: Task, parts: PartRegions | None) -> dict[str, str]:
     groups = [] if task.groups is None else [task.groups]
     return {
         "splits": sha256_of_arrays(task.labels, task.train, task.test, *groups),
         "class_vectors": sha256_of_arrays(task.class_vectors),
-    }
+    } | ({"parts": parts.fingerprint} if parts else {})
 
 
 def _semantics(task: Task, attribute_vectors: np.ndarray) -> dict[str, Any]:

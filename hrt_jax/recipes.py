@@ -2,6 +2,8 @@
 
 from ml_collections import ConfigDict
 
+from hrt_jax.config import base_config, with_variant
+
 # HRT as its authors' code computes it, and as their paper prints it.
 HRT_VARIANTS = {
     "released": {
@@ -29,3 +31,31 @@ def start_from_attributes(config: ConfigDict) -> None:
     config.model.init.votes = "attributes"
     config.model.init.parent_bias = 32.0
     config.model.init.pose_bias_scale = 3.0
+
+
+def s2ga_config(variant: str) -> ConfigDict:
+    config = base_config()
+    config.model.name = "s2ga"
+    config.backbone.name = "facebook/dinov2-small"
+    config.backbone.crop = False
+    config.features.regions = "annotated"
+    # For class names only.
+    config.semantics.attribute_vectors = "sentence-transformers/all-MiniLM-L6-v2"
+    config.gamma.validation_classes = 20
+    config.gamma.seen = config.gamma.unseen = 0.0
+    # The paper's: at most 3,000 steps, with early stopping on validation classes.
+    config.semantics.normalize = "range"
+    config.loss.classes = "seen"
+    config.train.batch_size = 512
+    config.train.epochs = config.train.cut_after_epoch = 60
+    config.train.min_epoch_steps = 50
+    config.train.patience = 3
+    config.train.learning_rate = 1e-4
+    config.train.weight_decay = 0.0
+    if variant:
+        return with_variant(config, {"printed": {}}, variant)
+
+    # Ours, chosen on validation classes: see docs/s2ga.md.
+    config.model.s2ga.whiten = True
+    config.model.s2ga.prototype_relu = False
+    return config

@@ -5,7 +5,7 @@ import errno
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -88,3 +88,19 @@ def check_format(path: Path, found: int, supported: int) -> None:
             f"{path} has format {found}, and this release reads up to {supported}. "
             "Upgrade hrt_jax."
         )
+
+
+def write_tree(path: Path, tree: Mapping[str, Mapping[str, Any]]) -> None:
+    """Stores layers of named arrays."""
+    arrays = {f"{x}/{y}": array for x in tree for y, array in tree[x].items()}
+    with atomic_write(path) as file:
+        np.savez(file, **arrays)
+
+
+def read_tree(path: Path, fix: str) -> dict[str, dict[str, np.ndarray]]:
+    tree: dict[str, dict[str, np.ndarray]] = {}
+    with reading(path, fix), np.load(path) as arrays:
+        for key, array in arrays.items():
+            layer, name = key.split("/")
+            tree.setdefault(layer, {})[name] = array
+    return tree

@@ -203,7 +203,7 @@ def test_extracted_features_must_fit_the_config(run_train, root, tmp_path, capsy
         ("--config.train.optimizer=sgd", "Known: rmsprop, adam"),
         ("--config.data.name=birds", "Known: custom, cub, sun"),
         ("--config=cub:relaesed", "Known: released, printed"),
-        ("--config=cube", "no config file cube.*cub, custom, demo"),
+        ("--config=cube", "no config file cube.*cub, cub_s2ga, custom"),
     ],
 )
 def test_mistyped_flags_are_named(run_train, tmp_path, flag, message):

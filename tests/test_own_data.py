@@ -12,6 +12,7 @@ from tasks import fails, read, run, weights
 from hrt_jax import evaluate, experiment
 from hrt_jax.data.splits import validation_folds, validation_task
 from hrt_jax.errors import InputError
+from hrt_jax.retrieval import retrieve
 from hrt_jax.training.checkpoints import Checkpoints
 
 COLOURS = dict(
@@ -266,3 +267,11 @@ def test_unreadable_images_stop_the_command_before_it_writes(root, tmp_path):
     assert not (tmp_path / "run").exists()
     with fails("config.data.root=FOLDER"):
         run(tmp_path / "run", "--config=custom")
+
+
+def test_hrt_retrieves_by_some_attributes(finished, root):
+    query = {"Red": "yes", "green": "0", "blue": "no"}
+    [ranking] = retrieve(finished[0], [root], attributes=query, top=10).values()
+    assert {path.parent.name for path, _ in ranking} == {"Red"}
+    [ranking] = retrieve(finished[0], [root], attributes={"red": "1"}, top=10).values()
+    assert all(COLOURS[path.parent.name][0] for path, _ in ranking)

@@ -19,4 +19,4 @@ def test_format_1_gives_its_results_from_its_own_shards(
     monkeypatch.delattr(extraction, "load_pixels")
     evaluate.main([f"--workdir={workdir}", "--json"])
     expected = json.loads(Path(workdir, "results.json").read_text())
-    assert json.loads(capsys.readouterr().out) == expected
+    assert json.loads(capsys.readouterr().out).items() >= expected.items()

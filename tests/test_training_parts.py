@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from hrt_jax.config import base_config
-from hrt_jax.evaluation.scoring import class_scores
+from hrt_jax.evaluation.scoring import scorer
 from hrt_jax.features.inputs import Features, Row
 from hrt_jax.models import Model
 from hrt_jax.training.batches import Batches
@@ -99,5 +99,7 @@ def test_scoring_keeps_the_order_through_a_short_last_batch():
         return SimpleNamespace(class_scores=weight * inputs.summary @ class_vectors.T)
 
     model = Model(init=None, apply=apply, losses=None)
-    scores = class_scores(model, 2.0, view(0, count=7), jnp.eye(3), batch_size=3)
+    config = base_config()
+    config.train.batch_size = 3
+    scores = scorer(config, model, view(0, count=7), jnp.eye(3))(2.0)
     assert scores[:, 0].tolist() == [0, 2, 4, 6, 8, 10, 12]

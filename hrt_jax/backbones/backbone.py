@@ -40,6 +40,8 @@ class Backbone:
     def recipe(self) -> dict[str, Any]:
         """All that decides the features, as JSON holds it."""
         recipe = self.identity | dataclasses.asdict(self.preprocessing)
+        if self.preprocessing.crop:  # The usual way goes without saying.
+            del recipe["crop"]
         return json.loads(json.dumps(recipe))
 
     def __call__(
@@ -61,13 +63,19 @@ def _run(
 
 
 def load_backbone(
-    name: str, *, image_size: int = 224, last_stride: int = 1
+    name: str, *, image_size: int = 224, last_stride: int = 1, crop: bool = True
 ) -> Backbone:
     """Loads a ResNet or a DINOv2 by hub name or from a folder, or `random-filters`.
 
     `last_stride` is that of a ResNet's last stage: at 224 px, 1 gives 14x14 patches
-    and 2 gives 7x7.
+    and 2 gives 7x7. Without `crop`, the whole image is squeezed into the square.
     """
+    backbone = _load(name, image_size, last_stride)
+    preprocessing = dataclasses.replace(backbone.preprocessing, crop=crop)
+    return dataclasses.replace(backbone, preprocessing=preprocessing)
+
+
+def _load(name: str, image_size: int, last_stride: int) -> Backbone:
     if name == "random-filters":
         return _load_random_filters(name, image_size)
     checkpoint = Pretrained(name, "backbone.name").checkpoint()

@@ -21,12 +21,13 @@ Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(
 
 @dataclasses.dataclass(frozen=True)
 class Preprocessing:
-    """The shorter side goes to `size`, and a square is cropped."""
+    """The shorter side goes to `size` and a square is cropped, or both sides do."""
 
     size: int
     interpolation: str
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
+    crop: bool = True
 
 
 def load_pixels(
@@ -34,12 +35,11 @@ def load_pixels(
 ) -> UInt8[np.ndarray, "size size 3"]:
     """The centre crop or, given a seed, a random crop in mirror image."""
     size = preprocessing.size
-    with _open(path) as file:
-        if _is_large_jpeg(file):
-            file.draft(None, (2 * size, 2 * size))
-        image = _to_rgb(ImageOps.exif_transpose(file))
+    image = load_upright(path, size)
     # Sides and offsets are rounded as in torchvision, which the papers' authors used.
     width, height = (size * side // min(image.size) for side in image.size)
+    if not preprocessing.crop:
+        width = height = size
     resampling = Image.Resampling[preprocessing.interpolation.upper()]
     pixels = np.asarray(image.resize((width, height), resampling))
     spare = np.array([height - size, width - size])
@@ -49,6 +49,14 @@ def load_pixels(
         top, left = np.random.default_rng(augment_seed).integers(spare + 1)
         pixels = pixels[:, ::-1]
     return pixels[top : top + size, left : left + size]
+
+
+def load_upright(path: Path, size: int) -> Image.Image:
+    """The whole image in RGB, detailed enough to be shown at `size`."""
+    with _open(path) as file:
+        if _is_large_jpeg(file):
+            file.draft(None, (2 * size, 2 * size))
+        return _to_rgb(ImageOps.exif_transpose(file))
 
 
 def decoding_of(path: Path) -> str:

@@ -16,6 +16,8 @@ from hrt_jax.semantics.attributes import Attributes, describe_by_table
 from hrt_jax.semantics.names import match_names, plain_words
 from hrt_jax.semantics.table import read_class_table
 
+NAME_DIMENSION = "name dimension"
+
 
 def with_class_vectors(task: Task, semantics: ConfigDict, root: Path) -> Task:
     """Applies `semantics.class_vectors`. Without attributes, the names stand in."""
@@ -23,7 +25,7 @@ def with_class_vectors(task: Task, semantics: ConfigDict, root: Path) -> Task:
     if source == "names":
         phrases = [plain_words(name) for name in task.class_names]
         vectors = embed_phrases(semantics.attribute_vectors, phrases, root)
-        attributes = Attributes.numbered(vectors.shape[1], "name dimension")
+        attributes = Attributes.numbered(vectors.shape[1], NAME_DIMENSION)
         return dataclasses.replace(task, class_vectors=vectors, attributes=attributes)
     if source.lower().endswith(".mat"):
         return with_tfidf_matrix(task, Path(source), semantics.text_dim)

@@ -1,5 +1,6 @@
 """Caltech-UCSD Birds-200-2011, with the proposed split, SCS or SCE."""
 
+import dataclasses
 import re
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from hrt_jax.archives import Archive
 from hrt_jax.data import tfds, xlsa17
 from hrt_jax.data.category_splits import CUB_UNSEEN, category_task
 from hrt_jax.data.listings import read_pairs, require_images
+from hrt_jax.data.part_annotations import CUB_PARTS, PartAnnotations
 from hrt_jax.data.task import Request, Task
 from hrt_jax.errors import InputError
 from hrt_jax.semantics.attributes import Attributes
@@ -31,10 +33,7 @@ def archives(request: Request) -> list[Archive]:
 
 
 def read_cub(request: Request) -> Task:
-    folder, split_folder = (
-        request.root / "CUB_200_2011",
-        request.root / "xlsa17/data/CUB",
-    )
+    folder = request.root / "CUB_200_2011"
     if request.tfds:
         images = {
             "/".join(image.filename.split("/")[-2:]): image.path
@@ -47,9 +46,12 @@ def read_cub(request: Request) -> Task:
     if request.split in CUB_UNSEEN:
         task = _category_task(request, images, attributes)
     else:
-        task = xlsa17.read_proposed_split(split_folder, images, attributes)
+        task = xlsa17.read_proposed_split(
+            request.root / "xlsa17/data/CUB", images, attributes
+        )
     require_images(task.images, "CUB's", _FIX)
-    return task
+    parts = None if request.tfds else PartAnnotations(folder, CUB_PARTS)
+    return dataclasses.replace(task, parts=parts)
 
 
 def attribute_phrase(name: str) -> str:

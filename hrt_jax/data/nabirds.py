@@ -1,10 +1,13 @@
 """NABirds as 404 species, with the SCS or SCE split. It has no attributes."""
 
+import dataclasses
+
 import numpy as np
 
 from hrt_jax.archives import Archive
 from hrt_jax.data.category_splits import NABIRDS_NODES, NABIRDS_UNSEEN, category_task
 from hrt_jax.data.listings import read_pairs, require_images
+from hrt_jax.data.part_annotations import NABIRDS_PARTS, PartAnnotations
 from hrt_jax.data.task import Request, Task
 from hrt_jax.semantics.attributes import Attributes
 from hrt_jax.storage import reading
@@ -31,7 +34,7 @@ def read_nabirds(request: Request) -> Task:
         class_names = [names[node] for node in label_of]
     images = [folder / "images" / name for name in files.values()]
     require_images(images, "NABirds'", _FIX)
-    return category_task(
+    task = category_task(
         images,
         labels,
         class_names,
@@ -39,3 +42,4 @@ def read_nabirds(request: Request) -> Task:
         Attributes(()),
         unseen_numbers=NABIRDS_UNSEEN[request.split],
     )
+    return dataclasses.replace(task, parts=PartAnnotations(folder, NABIRDS_PARTS))

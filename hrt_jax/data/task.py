@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from hrt_jax.data.part_annotations import PartAnnotations
 from hrt_jax.semantics.attributes import Attributes
 
 
@@ -14,6 +15,7 @@ class FeatureArrays(NamedTuple):
     """Features in memory, or mapped into it."""
 
     regions: Float[np.ndarray, "row region channel"]
+    are_parts: bool = False
 
 
 class FeatureMaps(NamedTuple):
@@ -44,6 +46,7 @@ class Task:
     groups: Int[np.ndarray, " image"] | None = None
     """Images of one class and one group stay on one side of every split."""
     features: FeatureArrays | FeatureMaps | None = None
+    parts: PartAnnotations | None = None
 
 
 class Request(NamedTuple):

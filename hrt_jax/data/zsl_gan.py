@@ -64,7 +64,9 @@ def read_zsl_gan(request: Request, fix: str) -> Task:
         Attributes(()),
         unseen_numbers=numbers["test"],
     )
-    task = dataclasses.replace(task, features=FeatureArrays(np.concatenate(regions)))
+    task = dataclasses.replace(
+        task, features=FeatureArrays(np.concatenate(regions), are_parts=True)
+    )
     return with_tfidf_matrix(task, find("*TFIDF*.mat"), request.text_dim)
 
 

@@ -48,3 +48,30 @@ def zero_shot_metrics(
     if unseen is None or seen is None:
         return Metrics(top1, unseen, seen, None)
     return Metrics(top1, unseen, seen, 2 * unseen * seen / (unseen + seen or 1))
+
+
+def retrieval_map(
+    scores: Float[np.ndarray, "image cls"],
+    labels: Int[np.ndarray, " image"],
+    is_unseen: Bool[np.ndarray, " cls"],
+    share: float,
+) -> float | None:
+    """S2GA's mAP: each unseen class retrieves `share` times as many images as it has.
+
+    The result is the mean over classes of the percentage that are its own. Images of
+    unseen classes alone are ranked.
+    """
+    ranked = np.flatnonzero(is_unseen[labels])
+    precisions = []
+    for label, count in zip(
+        *np.unique(labels[ranked], return_counts=True), strict=True
+    ):
+        own, wanted = scores[ranked, label], max(int(share * count), 1)
+        # Images that tie for the last place share it, whatever their order.
+        last = np.partition(own, -wanted)[-wanted]
+        is_right, above = labels[ranked] == label, own > last
+        hits = is_right[above].sum() + is_right[own == last].mean() * (
+            wanted - above.sum()
+        )
+        precisions.append(hits / wanted)
+    return float(100 * np.mean(precisions)) if precisions else None

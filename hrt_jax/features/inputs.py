@@ -15,6 +15,8 @@ class Row(NamedTuple):
 
     regions: Float[np.ndarray, "region channel"]
     summary: Float[np.ndarray, " channel"]
+    mask: Bool[np.ndarray, " region"] | None = None
+    """Which regions are in view. None means all."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,10 +43,11 @@ class Inputs(NamedTuple):
 
 
 def stack_inputs(rows: Iterable[Row]) -> Inputs:
-    regions, summaries = zip(*rows, strict=True)
+    regions, summaries, masks = zip(*rows, strict=True)
     size = len(regions) * regions[0].nbytes
     memory = np.empty(size + _ALIGNMENT, np.uint8)
     memory = memory[-memory.ctypes.data % _ALIGNMENT :][:size]
     stacked = memory.view(regions[0].dtype).reshape(-1, *regions[0].shape)
     np.stack(regions, out=stacked)
-    return Inputs(stacked, np.ones(stacked.shape[:2], bool), np.stack(summaries))
+    mask = np.ones(stacked.shape[:2], bool) if masks[0] is None else np.array(masks)
+    return Inputs(stacked, mask, np.array(summaries))

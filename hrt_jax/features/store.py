@@ -118,9 +118,8 @@ class FeatureStore:
     def _add_shard(self, shard: Sequence[tuple[ImageFile, Row]]) -> None:
         images, rows = zip(*shard, strict=True)
         number = len(self._shards)
-        for path, values in zip(
-            self._paths(number), zip(*rows, strict=True), strict=True
-        ):
+        regions, summaries, _ = zip(*rows, strict=True)
+        for path, values in zip(self._paths(number), (regions, summaries), strict=True):
             with atomic_write(path) as file:
                 np.save(file, np.stack(values))
         entry = {"shape": [len(rows), *rows[0].regions.shape], "images": images}
@@ -170,9 +169,10 @@ class FeatureStore:
             )
         else:
             cause = "; ".join(
-                f"{key} is {stored.get(key)} there and {value} in the config"
-                for key, value in wanted.items()
-                if stored.get(key) != value
+                f"{key} is {stored.get(key, 'as usual')} there and "
+                f"{wanted.get(key, 'as usual')} in the config"
+                for key in wanted | stored
+                if stored.get(key) != wanted.get(key)
             )
         raise InputError(
             f"The features in {self.folder} do not fit the config: {cause}. "

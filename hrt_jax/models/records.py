@@ -3,11 +3,14 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from hrt_jax.features.inputs import Inputs
+from hrt_jax.features.inputs import Features, Inputs
 
 Params = Any
+STATISTICS = "statistics"
+"""The group of weights that is measured on the training images, and never trained."""
 
 
 class Classes(NamedTuple):
@@ -27,3 +30,5 @@ class Model(NamedTuple):
     """(weights, inputs, class vectors) -> a record with `class_scores`."""
     losses: Callable[[Any, Int[Array, " batch"], Classes], Mapping[str, Array]]
     """(that record, labels, classes) -> the loss terms, by name and unweighted."""
+    statistics: Callable[[Features, Int[np.ndarray, " image"]], Params] | None = None
+    """(training images, labels) -> the group `STATISTICS`, for a model that has one."""

@@ -34,13 +34,18 @@ class Scales(NamedTuple):
         return [plain_words(name) for name in self.names()]
 
     def apply(self, table: ClassTable, *, quiet: bool) -> Float[np.ndarray, "cls attr"]:
-        """The seen classes span 0 to 1, and what is unknown gets their mean."""
-        values = self._read(table, quiet)
-        values = np.where(np.isnan(values), self.mean, values)
-        values = (values - self.low) / (self.high - self.low)
+        """The seen classes span 0 to 1."""
+        values = (self.filled(table, quiet=quiet) - self.low) / (self.high - self.low)
         # A class far outside the seen range must not be that one attribute alone.
         inside = values.clip(0, 1)
         return inside + np.tanh(values - inside)
+
+    def filled(
+        self, table: ClassTable, *, quiet: bool
+    ) -> Float[np.ndarray, "cls attr"]:
+        """The values as they stand. What is unknown gets the seen classes' mean."""
+        values = self._read(table, quiet)
+        return np.where(np.isnan(values), self.mean, values)
 
     def refitted(self, table: ClassTable, is_seen: np.ndarray) -> "Scales":
         """The same attributes. Those that tell no seen classes apart become 0."""

@@ -1,4 +1,4 @@
-"""The rows of a CSV, TSV or xlsx file, from its header on."""
+"""The rows of a CSV, TSV, xlsx or JSON Lines file, from its header on."""
 
 import csv
 import io
@@ -22,7 +22,7 @@ class Sheet(NamedTuple):
     header: Line
     rows: list[Line]
     delimiter: str
-    """Empty for a workbook."""
+    """Empty for other files than CSV and TSV."""
 
 
 def read_sheet(path: Path) -> Sheet:
@@ -30,6 +30,8 @@ def read_sheet(path: Path) -> Sheet:
         check_limits(path, size=path.stat().st_size)
         if zipfile.is_zipfile(path):
             lines, delimiter = workbook_lines(path), ""
+        elif path.suffix.lower() == ".jsonl":
+            lines, delimiter = _article_lines(path), ""
         else:
             lines, delimiter = _text_lines(path)
     start = header_position(lines)
@@ -43,6 +45,22 @@ def read_sheet(path: Path) -> Sheet:
     header, *rows = lines[start:]
     # Joined or printed tables repeat their header.
     return Sheet(header, [row for row in rows if row.cells != header.cells], delimiter)
+
+
+def _article_lines(path: Path) -> list[Line]:
+    lines = [Line(0, ["class", "description"])]
+    for number, line in enumerate(path.read_bytes().splitlines(), 1):
+        try:
+            if line.strip():
+                article = json.loads(line)
+                lines.append(
+                    Line(number, [article[x].strip() for x in ("name", "text")])
+                )
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(
+                f'{path}, line {number} is not like {{"name": "Auk", "text": "..."}}.'
+            ) from error
+    return lines
 
 
 def _text_lines(path: Path) -> tuple[list[Line], str]:

@@ -40,10 +40,6 @@ class Transform(NamedTuple):
                 raise InputError(f"{table.path} lacks the column description. Add it.")
             terms = self.vocabulary.apply(table.descriptions)
             blocks.append(self.projection.apply(terms))
-        if not blocks:
-            raise InputError(
-                f"{table.path} cannot be used: the run's classes came from no table."
-            )
         # Rounded, so that 25% and 0.25 give the same bits; adding 0 clears -0.
         return (np.hstack(blocks).round(6) + 0.0).astype(np.float32)
 

@@ -14,6 +14,7 @@ from hrt_jax.allocator import release_freed_memory
 from hrt_jax.compilation import compile_for
 from hrt_jax.errors import InputError
 from hrt_jax.models import Classes, Model, Params
+from hrt_jax.models.records import STATISTICS
 from hrt_jax.progress import note, progress_bar
 from hrt_jax.training.batches import Batches
 from hrt_jax.training.run_folder import RunFolder
@@ -21,21 +22,40 @@ from hrt_jax.training.step import Batch, Hyperparameters, State, Trainer
 
 
 def fit(
-    config: ConfigDict, model: Model, batches: Batches, classes: Classes, run: RunFolder
+    config: ConfigDict,
+    model: Model,
+    batches: Batches,
+    classes: Classes,
+    run: RunFolder,
+    *,
+    epochs: int | None = None,
+    watch: Callable[[Params], float] | None = None,
 ) -> Params:
-    """Trains from the run's last checkpoint, or from the start, to the last epoch."""
+    """Trains from the run's last checkpoint, or from the start, to the last epoch.
+
+    `epochs` ends the config's schedule early. So does `watch`, a score of the weights,
+    once it has not risen for `train.patience` epochs.
+    """
     trainer = Trainer(model, config.train, batches.steps_per_epoch)
     hyper = Hyperparameters.from_config(config)
     example = next(batches.epoch(0))
     start = (jax.random.key(config.seed), example, classes, hyper)
-    done, epochs = run.checkpoints.last_epoch(), config.train.epochs
+    done, epochs = run.checkpoints.last_epoch(), epochs or config.train.epochs
     if done:
         shapes = jax.eval_shape(trainer.init, *start)._asdict()
         state = State(**{x: run.checkpoints.restore(x, shapes[x]) for x in shapes})
         note(f"Continuing after epoch {done} of {epochs}")
     else:
         state = jax.jit(trainer.init)(*start)
-    if done == epochs:
+        if model.statistics:
+            measured = model.statistics(batches.views[0], batches.labels)
+            state.params[STATISTICS] = jax.device_put(measured)
+
+    def is_over(epoch: int) -> bool:
+        stale = epoch - best_epoch(run.log()[:epoch]) if watch else 0
+        return epoch == epochs or stale >= max(config.train.patience, 1)
+
+    if is_over(done):
         return state.params
 
     step = compile_for(
@@ -60,13 +80,21 @@ def fit(
             seconds = time.perf_counter() - began
             if not all(np.isfinite(x).all() for x in jax.tree.leaves(state.params)):
                 raise _diverged("weights stopped being finite", epoch)
-            images = steps * batches.size
-            run.log_epoch(
-                {"epoch": epoch, **losses, "images": images, "seconds": seconds}
+            entry = {"epoch": epoch, **losses, "images": steps * batches.size}
+            entry |= {"seconds": seconds} | (
+                {"score": watch(state.params)} if watch else {}
             )
+            run.log_epoch(entry)
             release_freed_memory()
             run.checkpoints.save(epoch, state)
+            if is_over(epoch):
+                break
     return state.params
+
+
+def best_epoch(log: list[dict[str, Any]]) -> int:
+    """The first epoch with the best watched score. 0 before any."""
+    return max(log, key=lambda x: x.get("score", 0), default={"epoch": 0})["epoch"]
 
 
 def _train_epoch(

@@ -13,7 +13,15 @@ from ml_collections import ConfigDict
 
 from hrt_jax.config import base_config, flatten, is_local
 from hrt_jax.errors import InputError
-from hrt_jax.storage import atomic_write, cache_dir, check_format, reading, write_json
+from hrt_jax.storage import (
+    atomic_write,
+    cache_dir,
+    check_format,
+    read_tree,
+    reading,
+    write_json,
+    write_tree,
+)
 from hrt_jax.training.checkpoints import Checkpoints
 
 FORMAT = 2  # Format 1 lacks only later config fields and files.
@@ -30,6 +38,7 @@ class RunFolder:
         self._log = path / "log.jsonl"
         self._trials = path / "validation"
         self._validation = path / "validation.json"
+        self._locator = path / "locator.npz"
         self._results = path / "results.json"
 
     def config(self) -> ConfigDict:
@@ -80,7 +89,7 @@ class RunFolder:
         if not self._semantics.exists():
             return vectors
         stored = self.semantics()[name]
-        slack = 1e-5 * np.abs(stored).max()
+        slack = 1e-5 * np.abs(stored).max(initial=0)
         is_same = stored.shape == vectors.shape and np.allclose(
             stored, vectors, 0, slack
         )
@@ -127,6 +136,27 @@ class RunFolder:
         fix = "Delete it and results.json, and run train again to write both anew."
         with reading(self._semantics, fix), np.load(self._semantics) as arrays:
             return dict(arrays)
+
+    def has_locator(self) -> bool:
+        return self._locator.exists()
+
+    def locator(self) -> Any:
+        return read_tree(self._locator, _RESTORE)
+
+    def write_locator(self, params: Any) -> None:
+        write_tree(self._locator, params)
+
+    def epochs(self) -> int:
+        """How many the final model trains for."""
+        chosen = self.validation() if self.has_validation() else {}
+        return chosen.get("epochs", self.config().train.epochs)
+
+    def check_finished(self) -> None:
+        if (done := self.checkpoints.last_epoch()) < self.epochs():
+            raise InputError(
+                f"Checkpoints in {self.path} reach epoch {done} of {self.epochs()}. "
+                "Delete its results.json, if any, and run its train command again."
+            )
 
     def log(self) -> list[dict[str, Any]]:
         if not self._log.exists():

@@ -1,0 +1,50 @@
+"""S2GA as a config describes it: its module, its input's whitening and its losses."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+from ml_collections import ConfigDict
+
+from hrt_jax.models import losses
+from hrt_jax.models.records import STATISTICS, Classes, Inputs, Model, Params
+from hrt_jax.models.s2ga import S2GA, S2gaOutputs, squared_distances
+from hrt_jax.models.whitening import fit_whitening, no_whitening, whiten
+
+
+def build_s2ga(config: ConfigDict, attribute_vectors: np.ndarray) -> Model:
+    del attribute_vectors  # Its attributes are columns without names.
+    own = config.model.s2ga
+    module = S2GA(
+        own.layers, own.latent_dim, own.prototype_relu, own.distance == "cosine"
+    )
+
+    def init(key: Array, inputs: Inputs, class_vectors: Array) -> Params:
+        params = module.init(key, inputs, class_vectors)["params"]
+        return params | ({STATISTICS: no_whitening(inputs)} if own.whiten else {})
+
+    def apply(params: Params, inputs: Inputs, class_vectors: Array) -> S2gaOutputs:
+        if own.whiten:
+            inputs = whiten(jax.lax.stop_gradient(params[STATISTICS]), inputs)
+        return module.apply({"params": params}, inputs, class_vectors)  # type: ignore[return-value]
+
+    def terms(
+        outputs: S2gaOutputs, labels: Array, classes: Classes
+    ) -> dict[str, Array]:
+        images, prototypes = outputs.image_vectors, outputs.prototypes
+        distances = squared_distances(images, prototypes)
+        is_own = jax.nn.one_hot(labels, len(prototypes), dtype=bool)
+        alignment = distances.sum(axis=1, where=is_own)  # Eq. 11.
+        if own.alignment == "contrastive":  # Eq. 12, against the nearest other class.
+            nearest = distances.min(axis=1, where=~is_own, initial=jnp.inf)
+            alignment = jax.nn.relu(own.margin + alignment - nearest)
+        errors = outputs.guides - classes.vectors[labels][None]
+        return {
+            "guide": (errors**2).sum() / len(labels),  # Eq. 5, for each layer.
+            "alignment": alignment.mean(),
+            "cross_entropy": losses.cross_entropy(
+                images @ prototypes.T, labels
+            ),  # Eq. 13.
+        }
+
+    return Model(init, apply, terms, fit_whitening if own.whiten else None)

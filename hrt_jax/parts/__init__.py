@@ -1,0 +1,1 @@
+"""Part regions, pooled from the patch grid at annotated or detected places."""

@@ -1,0 +1,91 @@
+"""What a user asks a run for, as class vectors on the run's scale."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+from ml_collections import ConfigDict
+
+from hrt_jax.data import data_root
+from hrt_jax.data.class_vectors import NAME_DIMENSION
+from hrt_jax.errors import InputError, listing
+from hrt_jax.semantics.attribute_vectors import embed_phrases
+from hrt_jax.semantics.cells import read_cell
+from hrt_jax.semantics.columns import Column
+from hrt_jax.semantics.names import match_names, plain_words
+from hrt_jax.semantics.scales import Scales
+from hrt_jax.semantics.table import ClassTable
+from hrt_jax.semantics.transform import Transform
+
+Semantics = Mapping[str, np.ndarray]
+"""A run's semantics.npz."""
+Vectors = Float[np.ndarray, "cls attr"]
+
+
+def table_vectors(semantics: Semantics, table: ClassTable) -> Vectors:
+    """Columns are matched by name. A benchmark's own attributes are not scaled."""
+    transform = Transform.from_arrays(semantics)
+    if transform.scales or transform.vocabulary:
+        return transform.apply(table)
+    names = semantics["attribute_names"]
+    seen = semantics["class_vectors"][~semantics["is_unseen"]]
+    blank = np.full(len(names), "")
+    scales = Scales(names, blank, blank, seen.min(0), seen.max(0), seen.mean(0))
+    return scales.filled(table, quiet=False).astype(np.float32)
+
+
+def known_class(semantics: Semantics, name: str) -> Vectors:
+    names = semantics["class_names"].tolist()
+    fix = "Describe a new class by --classes, --attribute or --description."
+    if _by_names(semantics):
+        fix = "For a new name, use --description."
+    rows = match_names([name], names, problem="The run has no class", fix=fix)
+    return semantics["class_vectors"][rows]
+
+
+def described_class(
+    config: ConfigDict,
+    semantics: Semantics,
+    attributes: Mapping[str, str],
+    description: str,
+) -> Vectors:
+    """What is left unsaid is unknown."""
+    transform = Transform.from_arrays(semantics)
+    if description and not attributes and _by_names(semantics):
+        source, root = config.semantics.attribute_vectors, data_root(config.data)
+        return embed_phrases(source, [plain_words(description)], root)
+    if description and not transform.vocabulary:
+        raise InputError("This run learned from no descriptions. Use --attribute.")
+    if (
+        transform.vocabulary
+        and description
+        and not transform.vocabulary.apply([description]).any()
+    ):
+        raise InputError("No seen class's description has any of these words.")
+    if transform.scales or transform.vocabulary:
+        titles = (
+            list(dict.fromkeys(transform.scales.column.tolist()))
+            if transform.scales
+            else []
+        )
+    else:
+        titles = semantics["attribute_names"].tolist()
+    fix = f"It has {listing(titles) or 'none'}."
+    positions = match_names(
+        attributes, titles, problem="The run has no attribute", fix=fix
+    )
+    cells = dict(zip(positions, attributes.values(), strict=True))
+    place = Path("--attribute")
+    columns = tuple(
+        Column(title, [read_cell(cells.get(index, ""))], place, [1], {"."})
+        for index, title in enumerate(titles)
+    )
+    table = ClassTable(
+        place, (1,), ("query",), "class", (None,), columns, (description,)
+    )
+    return table_vectors(semantics, table)
+
+
+def _by_names(semantics: Semantics) -> bool:
+    return semantics["attribute_names"][0].startswith(NAME_DIMENSION)

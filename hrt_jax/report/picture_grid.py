@@ -1,0 +1,38 @@
+"""Ranked images as one picture: a row for each query, or several for one."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from hrt_jax.backbones.images import load_upright
+
+SIDE, GAP, CAPTION, COLUMNS = 192, 8, 22, 6
+MAX_PICTURES = 600
+
+
+def picture_grid(rankings: Mapping[str, Sequence[tuple[Path, float]]]) -> Image.Image:
+    """Each query's name above its images, and each image's rank and score below it."""
+    count = max(map(len, rankings.values()))
+    columns = min(count, COLUMNS)
+    cell_width, cell_height = SIDE + GAP, SIDE + CAPTION + GAP
+    block = CAPTION + GAP + -(-count // columns) * cell_height
+    page = Image.new(
+        "RGB", (columns * cell_width + GAP, len(rankings) * block + GAP), "white"
+    )
+    pen, font = ImageDraw.Draw(page), ImageFont.load_default(14)
+    for number, (query, ranking) in enumerate(rankings.items()):
+        pen.text(
+            (GAP, GAP + number * block), query, "black", ImageFont.load_default(18)
+        )
+        for index, (path, score) in enumerate(ranking):
+            row, column = divmod(index, columns)
+            left = GAP + column * cell_width
+            top = number * block + 2 * GAP + CAPTION + row * cell_height
+            image = ImageOps.pad(
+                load_upright(path, SIDE), (SIDE, SIDE), color="#eeeeee"
+            )
+            page.paste(image, (left, top))
+            caption = f"{index + 1}. {path.name[-14:]}  {score:.2f}"
+            pen.text((left, top + SIDE + 2), caption, "#444444", font)
+    return page
