@@ -21,11 +21,19 @@ def build_s2ga(config: ConfigDict, attribute_vectors: np.ndarray) -> Model:
 
     def init(key: Array, inputs: Inputs, class_vectors: Array) -> Params:
         params = module.init(key, inputs, class_vectors)["params"]
-        return params | ({STATISTICS: no_whitening(inputs)} if own.whiten else {})
+        if not own.whiten:
+            return params
+        spread = jnp.sqrt(class_vectors.var(axis=0).sum()) + 1e-12
+        classes = {"class_mean": class_vectors.mean(axis=0), "class_spread": spread}
+        return params | {STATISTICS: no_whitening(inputs) | classes}
 
     def apply(params: Params, inputs: Inputs, class_vectors: Array) -> S2gaOutputs:
         if own.whiten:
-            inputs = whiten(jax.lax.stop_gradient(params[STATISTICS]), inputs)
+            fixed = jax.lax.stop_gradient(params[STATISTICS])
+            inputs = whiten(fixed, inputs)
+            # Eq. 10 could absorb this, but would learn much more slowly.
+            centred = class_vectors - fixed["class_mean"][None]
+            class_vectors = centred / fixed["class_spread"]
         return module.apply({"params": params}, inputs, class_vectors)  # type: ignore[return-value]
 
     def terms(

@@ -13,6 +13,6 @@ def normalize(
     if kind == "centre":
         return (vectors - seen.mean(axis=0)) / (seen.var(axis=0).sum() ** 0.5 or 1)
     if kind == "range":
-        span = np.ptp(seen, axis=0)
-        return ((vectors - seen.min(axis=0)) / np.where(span, span, np.inf)).clip(0, 1)
+        # One scale for all entries: their relative sizes carry information.
+        return ((vectors - seen.min()) / (np.ptp(seen) or 1)).clip(0, 1)
     return vectors

@@ -49,7 +49,7 @@ def fit(
         state = jax.jit(trainer.init)(*start)
         if model.statistics:
             measured = model.statistics(batches.views[0], batches.labels)
-            state.params[STATISTICS] = jax.device_put(measured)
+            state.params[STATISTICS] |= jax.device_put(measured)
 
     def is_over(epoch: int) -> bool:
         stale = epoch - best_epoch(run.log()[:epoch]) if watch else 0
