@@ -2,16 +2,22 @@
 
 python -m hrt_jax.train --config configs/custom.py --config.data.root=my_data
 
-docs/own-data.md describes the folder.
+docs/own-data.md describes the folder. The variant `s2ga` trains that model instead.
 """
 
 from ml_collections import ConfigDict
 
 from hrt_jax.config import base_config, with_variant
-from hrt_jax.recipes import start_from_attributes
+from hrt_jax.recipes import s2ga_config, start_from_attributes
+
+VARIANTS = {
+    "s2ga": {"data.name": "custom", "features.regions": "grid", "train.batch_size": 64},
+}
 
 
 def get_config(variant: str = "") -> ConfigDict:
+    if variant:
+        return with_variant(s2ga_config(""), VARIANTS, variant)
     config = base_config()
     config.data.name = "custom"
     config.backbone.name = "facebook/dinov2-small"
@@ -39,4 +45,4 @@ def get_config(variant: str = "") -> ConfigDict:
     config.train.rate_scales.attribute_routing = 2.0
     config.train.rate_scales.attribute_capsules = 4.0
     config.train.weight_decay = 0.0
-    return with_variant(config, {}, variant)
+    return config

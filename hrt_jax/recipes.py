@@ -58,4 +58,5 @@ def s2ga_config(variant: str) -> ConfigDict:
     # Ours, chosen on validation classes: see docs/s2ga.md.
     config.model.s2ga.whiten = True
     config.model.s2ga.prototype_relu = False
+    config.model.s2ga.distance = "cosine"
     return config

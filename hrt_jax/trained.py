@@ -1,5 +1,6 @@
 """A finished run, put to use on new images and new classes."""
 
+import copy
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -37,6 +38,9 @@ def score_images(
             "read images with."
         )
     run.check_finished()
+    if not Path(config.features.dir).exists():  # The run has moved: use the cache.
+        config = copy.deepcopy(config)
+        config.features.dir = ""
     supply = from_images(config, images)
     run.check_inputs({"backbone": supply.fingerprints["backbone"]})
     features = grids = supply.centre()

@@ -175,7 +175,6 @@ def test_parts_need_annotations_and_the_whole_image(root, tmp_path):
             tmp_path / "data",
             tmp_path / "run",
             "--config.data.name=creatures",
-            "--config.data.split=",
         )
     with fails("backbone.crop=false"):
         train(root, tmp_path / "run", "--config.backbone.crop=true")

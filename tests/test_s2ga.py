@@ -40,7 +40,9 @@ def by_the_paper(params, regions, mask, label, contrastive):
     distances = np.array([np.sum((v - image) ** 2) for v in prototypes])
     alignment = distances[label]
     if contrastive:
-        alignment = max(0, 0.1 + alignment - np.delete(distances, label).min())
+        alignment = sum(
+            max(0, 0.1 + alignment - x) for x in np.delete(distances, label)
+        )
     entropy = -np.log(softmax(np.array([v @ image for v in prototypes]))[label])
     return -distances, attentions, (guide_loss, alignment, entropy)
 

@@ -80,10 +80,9 @@ def _read(config: ConfigDict, fetch_words: bool) -> Task:
         raise InputError("Name your data's folder: --config.data.root=FOLDER.")
     if data.tfds and not source.takes_tfds:
         raise InputError(f"data.tfds serves cub and custom, not {data.name}.")
-    if data.split:
-        require_choice(f"{data.name}'s data.split", data.split, source.splits)
-    elif source.splits:
-        request = request._replace(split=source.splits[0])
+    if source.splits:  # The others have one split, their own.
+        request = request._replace(split=data.split or source.splits[0])
+        require_choice(f"{data.name}'s data.split", request.split, source.splits)
     archives = list(source.archives(request))
     if (
         fetch_words

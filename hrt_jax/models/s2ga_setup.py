@@ -43,9 +43,9 @@ def build_s2ga(config: ConfigDict, attribute_vectors: np.ndarray) -> Model:
         distances = squared_distances(images, prototypes)
         is_own = jax.nn.one_hot(labels, len(prototypes), dtype=bool)
         alignment = distances.sum(axis=1, where=is_own)  # Eq. 11.
-        if own.alignment == "contrastive":  # Eq. 12, against the nearest other class.
-            nearest = distances.min(axis=1, where=~is_own, initial=jnp.inf)
-            alignment = jax.nn.relu(own.margin + alignment - nearest)
+        if own.alignment == "contrastive":  # Eq. 12, with each other class in turn.
+            hinges = jax.nn.relu(own.margin + alignment[:, None] - distances)
+            alignment = hinges.sum(axis=1, where=~is_own)
         errors = outputs.guides - classes.vectors[labels][None]
         return {
             "guide": (errors**2).sum() / len(labels),  # Eq. 5, for each layer.
