@@ -57,12 +57,19 @@ def apply(
     for block in weights.blocks:
         heads = _dense(block.query_key_value, normalize(block.attention_norm, tokens))
         heads = heads.reshape(batch, grid**2 + 1, 3, num_heads, -1)
-        mixed = jax.nn.dot_product_attention(*jnp.unstack(heads, axis=2))
+        mixed = _attend(*heads.transpose(2, 0, 3, 1, 4)).swapaxes(1, 2)
         tokens += _dense(block.merge, mixed.reshape(tokens.shape))
         hidden = _dense(block.expand, normalize(block.mlp_norm, tokens))
         tokens += _dense(block.contract, jax.nn.gelu(hidden, approximate=False))
     tokens = normalize(weights.final_norm, tokens)
     return tokens[:, 1:], tokens[:, 0]
+
+
+def _attend(queries: Array, keys: Array, values: Array) -> Array:
+    """Heads first and the division last: JAX's own is a tenth slower on a CPU."""
+    logits = queries / math.sqrt(keys.shape[-1]) @ keys.mT
+    weights = jnp.exp(logits - logits.max(axis=-1, keepdims=True))
+    return weights @ values / weights.sum(axis=-1, keepdims=True)
 
 
 def _dense(layer: Affine, tokens: Array) -> Array:

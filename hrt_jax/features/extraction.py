@@ -1,7 +1,8 @@
 """Runs a backbone over the images that its store lacks."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,8 @@ from hrt_jax.features.image_files import ImageFile, require_readable
 from hrt_jax.features.inputs import Features, Row
 from hrt_jax.features.store import default_folder, stored_features
 from hrt_jax.storage import reading, sha256
+
+_AT_ONCE = 2  # Batches. One alone leaves cores idle between its large products.
 
 
 def extract_features(
@@ -52,22 +55,24 @@ def _run(
                 raise InputError(f"{path} has just changed. Run the command again.")
         return pixels
 
-    batches = [images[x : x + batch_size] for x in range(0, len(images), batch_size)]
-    with ThreadPoolExecutor() as pool:
-        upcoming = pool.map(load, images[:batch_size])
-        for number, batch in enumerate(batches):
-            pixels = np.stack(list(upcoming))
-            if number + 1 < len(batches):
-                upcoming = pool.map(load, batches[number + 1])
-            # A short last batch is filled with repeats, to compile only once.
-            outputs = backbone(np.resize(pixels, (batch_size, *pixels.shape[1:])))
-            regions, summaries = (
-                np.asarray(output.astype(np.float16))[: len(batch)]
-                for output in outputs
+    def run(batch: list[ImageFile]) -> list[Row]:
+        pixels = np.stack(list(decoders.map(load, batch)))
+        # A short last batch is filled with repeats, to compile only once.
+        outputs = backbone(np.resize(pixels, (batch_size, *pixels.shape[1:])))
+        with np.errstate(over="ignore"):
+            regions, summaries = (np.asarray(x, np.float16) for x in outputs)
+        if not np.isfinite(summaries).all() or not np.isfinite(regions).all():
+            raise InputError(
+                f"{backbone.name} gives values beyond float16's range. "
+                "Check its weights."
             )
-            if not np.isfinite(summaries).all() or not np.isfinite(regions).all():
-                raise InputError(
-                    f"{backbone.name} gives values beyond float16's range. "
-                    "Check its weights."
-                )
-            yield from map(Row, regions, summaries)
+        return list(map(Row, regions, summaries))[: len(batch)]
+
+    with ThreadPoolExecutor() as decoders, ThreadPoolExecutor(_AT_ONCE) as runners:
+        running: deque[Future[list[Row]]] = deque()
+        for start in range(0, len(images), batch_size):
+            running.append(runners.submit(run, images[start : start + batch_size]))
+            if len(running) > _AT_ONCE:
+                yield from running.popleft().result()
+        for future in running:
+            yield from future.result()
