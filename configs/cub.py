@@ -3,15 +3,16 @@
 python -m hrt_jax.train --config configs/cub.py            real EM, our recipe
 python -m hrt_jax.train --config configs/cub.py:released   the authors' code
 python -m hrt_jax.train --config configs/cub.py:printed    the paper's text
+python -m hrt_jax.train --config configs/cub.py:dazle      the passive baseline
 
-docs/method.md lists how the three differ. --config.data.split=scs or sce chooses
+docs/method.md lists how they differ. --config.data.split=scs or sce chooses
 another split.
 """
 
 from ml_collections import ConfigDict
 
 from hrt_jax.config import base_config, with_variant
-from hrt_jax.recipes import HRT_VARIANTS, start_from_attributes
+from hrt_jax.recipes import DAZLE, HRT_VARIANTS, start_from_attributes
 
 
 def get_config(variant: str = "") -> ConfigDict:
@@ -24,7 +25,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.gamma.seen = -0.5
     config.gamma.unseen = 1.0
     if variant:  # These train by the base config's recipe, which is the authors'.
-        return with_variant(config, HRT_VARIANTS, variant)
+        return with_variant(config, HRT_VARIANTS | {"dazle": DAZLE}, variant)
 
     # Ours, chosen on validation classes: see docs/results.md.
     start_from_attributes(config)

@@ -12,6 +12,8 @@ from ml_collections import ConfigDict
 from hrt_jax.errors import InputError
 
 _WEIGHT_GROUPS = (
+    "attention",
+    "convolution",
     "patch_routing",
     "attribute_routing",
     "attribute_capsules",
@@ -38,6 +40,7 @@ def base_config() -> ConfigDict:
                 "attribute_vectors": "glove",
                 "class_vectors": "",
                 "text_dim": 32,
+                "power": 1.0,
                 "normalize": "none",
             },
             "backbone": {
@@ -49,6 +52,8 @@ def base_config() -> ConfigDict:
             "features": {"dir": "", "second_view": False, "regions": "grid"},
             "model": {
                 "name": "hrt",
+                "encoder": "capsules",
+                "gates": True,
                 "unit_patches": True,
                 "primary_capsules": 128,
                 "patch_routing": "em",
@@ -60,8 +65,17 @@ def base_config() -> ConfigDict:
                 "agreement_scale": 0.25,
                 "train_attributes": True,
                 "unit_attributes": False,
-                "cosine_scale": 0.0,
                 "shared_votes": False,
+                "prototypes": {
+                    "shrinkage": 1.0,
+                    "ridge": 0.1,
+                    "gaussian": 0.0,
+                    "relevance": False,
+                    "discount": 0.0,
+                    "novelty": 0.0,
+                    "scale": 30.0,
+                },
+                "plus": {"capsule_dim": 64, "attention_scale": 10.0},
                 "s2ga": {
                     "layers": 2,
                     "latent_dim": 128,
@@ -75,7 +89,6 @@ def base_config() -> ConfigDict:
                     "votes": "random",
                     "parent_bias": 0.0,
                     "pose_bias_scale": 1.0,
-                    "score_scale": 1.0,
                 },
             },
             "loss": {
@@ -119,10 +132,11 @@ def base_config() -> ConfigDict:
 
 CHOICES: dict[str, tuple[Any, ...]] = {
     "backbone.last_stride": (1, 2),
-    "semantics.normalize": ("none", "centre", "range"),
+    "semantics.normalize": ("none", "centre", "unit", "range"),
     "features.regions": ("grid", "annotated", "detected"),
     "model.s2ga.alignment": ("squared", "contrastive"),
     "model.s2ga.distance": ("euclidean", "cosine"),
+    "model.encoder": ("capsules", "convolution", "none"),
     "model.patch_routing": ("em", "mean"),
     "model.init.votes": ("random", "attributes"),
     "loss.classes": ("all", "seen"),
@@ -135,6 +149,10 @@ CHOICES: dict[str, tuple[Any, ...]] = {
 # Every other number is at least 0, but for gamma.
 _POSITIVE = (
     "semantics.text_dim",
+    "semantics.power",
+    "model.prototypes.shrinkage",
+    "model.prototypes.ridge",
+    "model.plus.capsule_dim",
     "backbone.image_size",
     "model.primary_capsules",
     "model.em_iterations",

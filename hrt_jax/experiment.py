@@ -13,6 +13,7 @@ from hrt_jax.data import Task, data_root, load_task
 from hrt_jax.data.image_folders import find_images
 from hrt_jax.data.sources import ARRAYS
 from hrt_jax.errors import InputError
+from hrt_jax.evaluation.calibration import margins_of, seen_unseen_curve
 from hrt_jax.evaluation.metrics import retrieval_map, zero_shot_metrics
 from hrt_jax.features.inputs import Features
 from hrt_jax.features.supply import from_images, supply_for, views_of
@@ -23,7 +24,7 @@ from hrt_jax.queries import table_vectors
 from hrt_jax.semantics.attribute_vectors import load_attribute_vectors
 from hrt_jax.semantics.table import read_class_table
 from hrt_jax.storage import sha256_of_arrays
-from hrt_jax.training.learner import Learner, restore_params
+from hrt_jax.training.learner import Learner
 from hrt_jax.training.run_folder import RunFolder
 from hrt_jax.training.validation import validate
 
@@ -92,7 +93,7 @@ def evaluate(
     grids = supply.centre()
     features = parts.features(grids, run.locator()) if parts else grids
     model = MODELS[config.model.name](config, run.semantics()["attribute_vectors"])
-    params = restore_params(model, features, task.class_vectors, run)
+    params = run.checkpoints.restore("params")
     results = _score(Learner(config, model, task), params, features, run)
     return results | _locating(parts, grids, run)
 
@@ -132,9 +133,11 @@ def _score(
     scores = learner.scorer(features.take(task.test))(params)
     labels = task.labels[task.test]
     metrics = zero_shot_metrics(scores, labels, task.is_unseen, results["gamma"])
+    curve = seen_unseen_curve(margins_of(scores, labels, task.is_unseen))
     images, seconds = (sum(x[key] for x in run.log()) for key in ("images", "seconds"))
     return {
         **metrics._asdict(),
+        "ausuc": curve and curve.area(),
         "retrieval_map_50": retrieval_map(scores, labels, task.is_unseen, 0.5),
         "retrieval_map_100": retrieval_map(scores, labels, task.is_unseen, 1.0),
         **results,

@@ -1,8 +1,10 @@
-"""Settings that several config files share. docs/method.md explains them."""
+"""Settings that several config files share. The docs of each model explain them."""
+
+from typing import Any
 
 from ml_collections import ConfigDict
 
-from hrt_jax.config import base_config, with_variant
+from hrt_jax.config import base_config, flatten, with_variant
 
 # HRT as its authors' code computes it, and as their paper prints it.
 HRT_VARIANTS = {
@@ -23,6 +25,25 @@ HRT_VARIANTS = {
         "train.learning_rate": 1e-3,
     },
 }
+# DAZLE's own recipe for CUB.
+DAZLE = {
+    "model.name": "dazle",
+    "loss.weights.regression": 0.0,
+    "gamma.seen": -1.0,
+    "gamma.unseen": 1.0,
+    "train.epochs": 20,
+}
+_PLAIN_PROTOTYPES = flatten({"model": {"prototypes": base_config().model.prototypes}})
+BEST_VARIANTS: dict[str, dict[str, Any]] = {
+    "no_routing": {"model.inverted_iterations": 1},
+    "closed_form": _PLAIN_PROTOTYPES
+    | {
+        "model.name": "closed_form",
+        "semantics.power": 1.0,
+        "semantics.normalize": "unit",
+        "train.epochs": 1,
+    },
+}
 
 
 def start_from_attributes(config: ConfigDict) -> None:
@@ -31,6 +52,30 @@ def start_from_attributes(config: ConfigDict) -> None:
     config.model.init.votes = "attributes"
     config.model.init.parent_bias = 32.0
     config.model.init.pose_bias_scale = 3.0
+
+
+def best_config(variant: str) -> ConfigDict:
+    """Ours throughout, chosen on validation classes: see docs/results.md."""
+    config = base_config()
+    config.backbone.name = "facebook/dinov2-small"
+    config.backbone.crop = False
+    config.semantics.power = 0.7
+    config.semantics.normalize = "centre"
+    # Unseen classes stay out of training, so one that is added later fares the same.
+    config.loss.classes = "seen"
+    config.gamma.validation_classes = 20
+    config.gamma.seen = config.gamma.unseen = 0.0  # For data too small to choose on.
+
+    config.model.name = "hrt_plus"
+    config.model.prototypes.update(
+        shrinkage=4.0, ridge=0.15, gaussian=2.0, discount=0.6, novelty=0.05
+    )
+    config.model.prototypes.relevance = True
+    config.loss.weights.regression = 0.1
+    config.train.update(optimizer="adam", schedule="cosine", epochs=4)
+    config.train.update(learning_rate=2e-2, weight_decay=0.0, min_epoch_steps=50)
+    config.train.rate_scales.attention = 30.0
+    return with_variant(config, BEST_VARIANTS, variant)
 
 
 def s2ga_config(variant: str) -> ConfigDict:

@@ -18,7 +18,6 @@ from hrt_jax.models import MODELS
 from hrt_jax.parts.locator import detected_maps
 from hrt_jax.parts.maps import pool
 from hrt_jax.semantics.normalization import normalize
-from hrt_jax.training.learner import restore_params
 from hrt_jax.training.run_folder import RunFolder
 
 
@@ -53,8 +52,6 @@ def score_images(
 
     semantics = run.semantics()
     seen = semantics["class_vectors"][~semantics["is_unseen"]]
-    vectors = normalize(class_vectors, seen, config.semantics.normalize)
+    vectors = normalize(class_vectors, seen, config.semantics)
     model = MODELS[config.model.name](config, semantics["attribute_vectors"])
-    return scorer(config, model, features, vectors)(
-        restore_params(model, features, vectors, run)
-    )
+    return scorer(config, model, features, vectors)(run.checkpoints.restore("params"))

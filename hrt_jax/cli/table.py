@@ -8,6 +8,7 @@ _ROWS = {
     "gzsl_unseen": "Generalised, unseen (U)",
     "gzsl_seen": "Generalised, seen (S)",
     "gzsl_h": "Harmonic mean (H)",
+    "ausuc": "Area under the U-S curve",
     "retrieval_map_50": "Retrieval mAP at 50%",
     "retrieval_map_100": "Retrieval mAP at 100%",
     "locator_accuracy": "Parts found by the locator",

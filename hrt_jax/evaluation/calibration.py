@@ -1,4 +1,4 @@
-"""The gamma that best balances seen and unseen classes."""
+"""How gamma trades seen for unseen accuracy, and the gamma that balances them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -39,6 +39,30 @@ def margins_of(
     )
 
 
+class Curve(NamedTuple):
+    """U and S as fractions: below the first step of gamma, then above each."""
+
+    steps: Float[np.ndarray, " step"]
+    unseen: Float[np.ndarray, " step+1"]
+    seen: Float[np.ndarray, " step+1"]
+
+    def area(self) -> float:
+        """AUSUC (Chao et al., 2016), in percent."""
+        return float(100 * np.trapezoid(self.seen, self.unseen))
+
+
+def seen_unseen_curve(margins: Margins) -> Curve | None:
+    """None without images of both kinds."""
+    margin, is_unseen, credit = margins
+    if is_unseen.all() or not is_unseen.any():
+        return None
+    # Rounded, as no gamma falls reliably between margins that are all but equal.
+    steps, step_of = np.unique(margin.round(4), return_inverse=True)
+    unseen = np.bincount(step_of, credit * is_unseen).cumsum()
+    seen = np.bincount(step_of, credit * ~is_unseen)[::-1].cumsum()[::-1]
+    return Curve(steps, np.append(0, unseen), np.append(seen, 0))
+
+
 def best_gamma(folds: Sequence[Margins]) -> float | None:
     """The middle of the range of gamma with the best H, over all folds together.
 
@@ -46,28 +70,21 @@ def best_gamma(folds: Sequence[Margins]) -> float | None:
     """
     if not folds:
         return None
-    margin, is_unseen, credit = map(np.concatenate, zip(*folds, strict=True))
-    if is_unseen.all() or not is_unseen.any():
+    margins = Margins(*map(np.concatenate, zip(*folds, strict=True)))
+    if (gamma := _balance(margins)) is not None:
+        return gamma
+    side = margins.is_unseen.astype(int)
+    return _balance(margins._replace(credit=1 / np.bincount(side)[side]))
+
+
+def _balance(margins: Margins) -> float | None:
+    if not (curve := seen_unseen_curve(margins)):
         return None
-    gamma = _balance(margin, is_unseen, credit)
-    if gamma is None:
-        sides = np.where(is_unseen, 1 / is_unseen.sum(), 1 / (~is_unseen).sum())
-        return _balance(margin, is_unseen, sides)
-    return gamma
-
-
-def _balance(
-    margin: np.ndarray, is_unseen: np.ndarray, credit: np.ndarray
-) -> float | None:
-    # Rounded, as no gamma falls reliably between margins that are all but equal.
-    steps, step_of = np.unique(margin.round(4), return_inverse=True)
-    # Each holds for a gamma between one step and the next.
-    unseen = np.bincount(step_of, credit * is_unseen).cumsum()[:-1]
-    seen = np.bincount(step_of, credit * ~is_unseen)[::-1].cumsum()[::-1][1:]
+    steps, unseen, seen = curve
     harmonic = unseen * seen / np.maximum(unseen + seen, 1e-12)
     if not harmonic.any():
         return None
+    # H is 0 at both ends, so the best range has a step on either side.
     is_best = np.isclose(harmonic, harmonic.max(), rtol=1e-9)
     first = is_best.argmax()
-    end = first + np.append(is_best[first:], False).argmin()
-    return float(steps[first] + steps[end]) / 2
+    return float(steps[first - 1] + steps[first - 1 + is_best[first:].argmin()]) / 2

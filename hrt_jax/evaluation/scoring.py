@@ -1,16 +1,49 @@
-"""Runs a trained model over stored features."""
+"""Runs a trained model over images' features."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
+import jax
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 from ml_collections import ConfigDict
 
 from hrt_jax.compilation import compile_for
 from hrt_jax.errors import InputError
-from hrt_jax.features.inputs import Features, stack_inputs
+from hrt_jax.features.inputs import Features, Row, stack_inputs
 from hrt_jax.models import Inputs, Model, Params
 from hrt_jax.progress import progress_bar
+
+
+def runner(
+    config: ConfigDict,
+    model: Model,
+    class_vectors: Float[np.ndarray, "cls attr"],
+    pick: Callable[[Any], Any],
+    batch_size: int,
+) -> Callable[[Params, Iterable[Row]], Iterator[Any]]:
+    """From weights and images to what `pick` takes of the outputs, image by image."""
+    compiled, embed = None, jax.jit(model.embed)
+
+    def forward(params: Params, inputs: Inputs, classes: Any) -> Any:
+        return pick(model.apply(params, inputs, classes))
+
+    def run(params: Params, rows: Iterable[Row]) -> Iterator[Any]:
+        nonlocal compiled
+        rows, classes = iter(rows), embed(params, class_vectors)
+        while batch := list(itertools.islice(rows, batch_size)):
+            # A short last batch is filled with repeats, to keep its shape.
+            inputs = stack_inputs(itertools.islice(itertools.cycle(batch), batch_size))
+            arguments = params, inputs, classes
+            compiled = compiled or compile_for(
+                forward, *arguments, precision=config.compute.matmul_precision
+            )
+            arrays, record = jax.tree.flatten(jax.device_get(compiled(*arguments)))
+            for index in range(len(batch)):
+                yield jax.tree.unflatten(record, [array[index] for array in arrays])
+
+    return run
 
 
 def scorer(
@@ -20,27 +53,16 @@ def scorer(
     class_vectors: Float[np.ndarray, "cls attr"],
 ) -> Callable[[Params], Float[np.ndarray, "image cls"]]:
     """From weights to each image's score for each class, before gamma."""
-    count, compiled = len(features), None
-    batch_size = max(min(config.train.batch_size, count), 1)
-
-    def forward(params: Params, inputs: Inputs, class_vectors: Array) -> Array:
-        return model.apply(params, inputs, class_vectors).class_scores
+    count = len(features)
+    batch_size = min(config.train.batch_size, count)
+    run = runner(config, model, class_vectors, lambda x: x.class_scores, batch_size)
 
     def score(params: Params) -> np.ndarray:
-        nonlocal compiled
         scores = np.empty((count, len(class_vectors)), np.float32)
-        with progress_bar("Scoring", total=count, unit="image", delay=2) as bar:
-            for start in range(0, count, batch_size):
-                # A short last batch wraps around, to keep its shape.
-                indices = range(start, start + batch_size)
-                inputs = stack_inputs(features[index % count] for index in indices)
-                arguments = params, inputs, class_vectors
-                compiled = compiled or compile_for(
-                    forward, *arguments, precision=config.compute.matmul_precision
-                )
-                rows = scores[start : start + batch_size]
-                rows[:] = np.asarray(compiled(*arguments))[: len(rows)]
-                bar.update(len(rows))
+        rows = run(params, features)
+        with progress_bar("Scoring", rows, total=count, unit="image", delay=2) as bar:
+            for index, row in enumerate(bar):
+                scores[index] = row
         if broken := np.count_nonzero(~np.isfinite(scores).all(axis=1)):
             raise InputError(
                 f"{broken:,} of {count:,} images got scores that are not finite. "

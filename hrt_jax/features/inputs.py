@@ -1,7 +1,7 @@
 """The record that every model takes, and how stored features become one."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +31,9 @@ class Features:
 
     def __getitem__(self, index: int) -> Row:
         return self.read(int(self.rows[index]))
+
+    def __iter__(self) -> Iterator[Row]:
+        return map(self.read, self.rows.tolist())
 
     def take(self, indices: np.ndarray) -> "Features":
         return Features(self.read, self.rows[indices])

@@ -1,6 +1,7 @@
 """The Hybrid Routing Transformer: its encoder and decoder, joined."""
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -16,6 +17,7 @@ from hrt_jax.models.layers import (
     random_unit_vectors,
     unit_length,
 )
+from hrt_jax.models.passive_encoders import ConvolutionAttention, KeyAttention
 from hrt_jax.models.records import Inputs
 
 
@@ -26,7 +28,7 @@ class HrtOutputs(NamedTuple):
     ungated_scores: Float[Array, "batch attr"]
     attention: Float[Array, "batch attr patch"]
     agreement: Float[Array, "batch attr patch"]
-    patch_capsules: Float[Array, "batch patch dim"]
+    patch_capsules: Float[Array, "batch patch dim"] | None
 
 
 class HRT(nn.Module):
@@ -37,39 +39,29 @@ class HRT(nn.Module):
     unit_patches: bool = True
     train_attributes: bool = True
     unit_attributes: bool = False
-    cosine_scale: float = 0.0
+    encoder: str = "capsules"
+    """Or, without routing: DAZLE's `keys`, a `convolution`, or `none`."""
+    gates: bool = True
     chunk_size: int = 1
 
     @nn.compact
     def __call__(
         self, inputs: Inputs, class_vectors: Float[Array, "cls attr"]
     ) -> HrtOutputs:
-        num_attributes = class_vectors.shape[1]
-        vectors, attribute_capsules = (
-            self.param(name, random_unit_vectors, (num_attributes, dim))
-            for name, dim in [
-                ("attribute_vectors", self.word_dim),
-                ("attribute_capsules", CAPSULE_DIM),
-            ]
-        )
-        if not self.train_attributes:
-            vectors = jax.lax.stop_gradient(vectors)
-            attribute_capsules = jax.lax.stop_gradient(attribute_capsules)
+        shape = (class_vectors.shape[1], self.word_dim)
+        vectors = self._attribute_weights("attribute_vectors", shape)
         if self.unit_attributes:
             vectors = unit_length(vectors)
-
         _, num_patches, channels = inputs.regions.shape
-        route_patches = self.patch_routing(channels)
-        route_attributes = self.attribute_routing(attribute_capsules, num_patches)
+        encode = self._encoder(vectors, num_patches, channels)
         decode = self.decoder(vectors, channels)
 
         def to_patches(regions: Array) -> Array:
             patches = regions.astype(vectors.dtype)
             return unit_length(patches) if self.unit_patches else patches
 
-        def attend(regions: Array, mask: Array) -> tuple[Array, Array, Array]:
-            capsules = route_patches(to_patches(regions))
-            agreement = route_attributes(capsules, mask)
+        def attend(regions: Array, mask: Array) -> tuple[Array, Array, Array | None]:
+            agreement, capsules = encode(to_patches(regions), mask)
             return nn.softmax(agreement, axis=1, where=mask[None]), agreement, capsules
 
         def score(regions: Array, attention: Array) -> Decoded:
@@ -79,14 +71,33 @@ class HRT(nn.Module):
         each_image = functools.partial(map_images, chunk_size=self.chunk_size)
         attention, agreement, capsules = each_image(attend, inputs.regions, inputs.mask)
         scores, gates = each_image(score, inputs.regions, attention)
-        gated = scores * gates
-        if self.cosine_scale:
-            class_scores = self.cosine_scale * _lift(gated) @ _lift(class_vectors).T
-        else:
-            class_scores = gated @ unit_length(class_vectors).T
+        gated = scores * gates if self.gates else scores
+        class_scores = gated @ unit_length(class_vectors).T
         return HrtOutputs(class_scores, gated, scores, attention, agreement, capsules)
 
+    @nn.nowrap
+    def _attribute_weights(self, name: str, shape: tuple[int, int]) -> Array:
+        weights = self.param(name, random_unit_vectors, shape)
+        return weights if self.train_attributes else jax.lax.stop_gradient(weights)
 
-def _lift(vectors: Float[Array, "any attr"]) -> Float[Array, "any attr+1"]:
-    """Unit length after one constant entry, so that `large` differs from `larger`."""
-    return unit_length(jnp.pad(vectors, ((0, 0), (0, 1)), constant_values=0.5))
+    @nn.nowrap
+    def _encoder(self, vectors: Array, num_patches: int, channels: int) -> Callable:
+        """From an image's patches and mask to its agreement and patch capsules."""
+        if self.encoder == "none":
+            return lambda *_: (jnp.zeros((len(vectors), num_patches)), None)
+        if self.encoder == "keys":
+            by_keys = KeyAttention(name="attention")(vectors, channels)
+            return lambda patches, _: (by_keys(patches), None)
+        shape = (len(vectors), CAPSULE_DIM)
+        parents = self._attribute_weights("attribute_capsules", shape)
+        if self.encoder == "convolution":
+            convolve = ConvolutionAttention(name="convolution")(parents, channels)
+            return lambda patches, _: (convolve(patches), None)
+        route_patches = self.patch_routing(channels)
+        route_attributes = self.attribute_routing(parents, num_patches)
+
+        def encode(patches: Array, mask: Array) -> tuple[Array, Array]:
+            capsules = route_patches(patches)
+            return route_attributes(capsules, mask), capsules
+
+        return encode

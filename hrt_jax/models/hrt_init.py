@@ -24,11 +24,14 @@ def initial_weights(
     from following the random pose kernel meanwhile.
     """
     params = jax.tree.map(lambda weight: weight, random)
-    capsules = unit_length(jnp.asarray(factor_analysis(attribute_vectors, CAPSULE_DIM)))
     params["attribute_vectors"] = unit_length(jnp.asarray(attribute_vectors))
+    if "attribute_capsules" not in params:
+        return params
+    capsules = unit_length(jnp.asarray(factor_analysis(attribute_vectors, CAPSULE_DIM)))
     params["attribute_capsules"] = capsules
+    if "patch_routing" not in params:
+        return params
     params["patch_routing"]["pose_bias"] *= init.pose_bias_scale
-    params["decoder"]["score_kernel"] *= init.score_scale
 
     routing, identity = params["attribute_routing"], jnp.eye(SIDE)
     # With this parent, agreement is a vote's trace: for pose @ W.T, their dot product.

@@ -1,4 +1,4 @@
-"""HRT as a config describes it: its modules, initial weights and loss terms."""
+"""HRT or DAZLE as a config describes it: modules, initial weights and loss terms."""
 
 import numpy as np
 from jaxtyping import Array, Float
@@ -64,6 +64,7 @@ def _module(config: ConfigDict, *, word_dim: int) -> HRT:
         unit_patches=model.unit_patches,
         train_attributes=model.train_attributes,
         unit_attributes=model.unit_attributes,
-        cosine_scale=model.cosine_scale,
+        encoder="keys" if model.name == "dazle" else model.encoder,
+        gates=model.gates,
         chunk_size=config.compute.chunk_size,
     )

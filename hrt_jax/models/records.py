@@ -26,9 +26,14 @@ class Model(NamedTuple):
 
     init: Callable[[Array, Inputs, Array], Params]
     """(key, inputs, class vectors) -> weights."""
-    apply: Callable[[Params, Inputs, Array], Any]
-    """(weights, inputs, class vectors) -> a record with `class_scores`."""
-    losses: Callable[[Any, Int[Array, " batch"], Classes], Mapping[str, Array]]
-    """(that record, labels, classes) -> the loss terms, by name and unweighted."""
-    statistics: Callable[[Features, Int[np.ndarray, " image"]], Params] | None = None
-    """(training images, labels) -> the group `STATISTICS`, for a model that has one."""
+    apply: Callable[[Params, Inputs, Any], Any]
+    """(weights, inputs, embedded classes) -> a record with `class_scores`."""
+    losses: Callable[[Any, Int[Array, " batch"], Classes], Mapping[str, Array]] | None
+    """(that record, labels, classes) -> the loss terms, by name and unweighted.
+
+    None for a model that is all statistics.
+    """
+    statistics: Callable[[Features, np.ndarray, np.ndarray], Params] | None = None
+    """(training images, labels, class vectors) -> the group `STATISTICS`."""
+    embed: Callable[[Params, Array], Any] = lambda params, class_vectors: class_vectors
+    """(weights, class vectors) -> what `apply` needs of them, for any images."""

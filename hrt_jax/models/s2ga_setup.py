@@ -1,15 +1,15 @@
 """S2GA as a config describes it: its module, its input's whitening and its losses."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
+from hrt_jax.features.inputs import Features
 from hrt_jax.models import losses
 from hrt_jax.models.records import STATISTICS, Classes, Inputs, Model, Params
 from hrt_jax.models.s2ga import S2GA, S2gaOutputs, squared_distances
-from hrt_jax.models.whitening import fit_whitening, no_whitening, whiten
+from hrt_jax.models.whitening import fit_whitening, whiten
 
 
 def build_s2ga(config: ConfigDict, attribute_vectors: np.ndarray) -> Model:
@@ -20,20 +20,22 @@ def build_s2ga(config: ConfigDict, attribute_vectors: np.ndarray) -> Model:
     )
 
     def init(key: Array, inputs: Inputs, class_vectors: Array) -> Params:
-        params = module.init(key, inputs, class_vectors)["params"]
-        if not own.whiten:
-            return params
-        spread = jnp.sqrt(class_vectors.var(axis=0).sum()) + 1e-12
-        classes = {"class_mean": class_vectors.mean(axis=0), "class_spread": spread}
-        return params | {STATISTICS: no_whitening(inputs) | classes}
+        return module.init(key, inputs, class_vectors)["params"]
+
+    def statistics(
+        features: Features, labels: np.ndarray, vectors: np.ndarray
+    ) -> Params:
+        spread = np.sqrt(vectors.var(axis=0).sum(keepdims=True)) + 1e-12
+        classes = {"class_mean": vectors.mean(axis=0), "class_spread": spread}
+        return fit_whitening(features, labels) | classes
 
     def apply(params: Params, inputs: Inputs, class_vectors: Array) -> S2gaOutputs:
         if own.whiten:
-            fixed = jax.lax.stop_gradient(params[STATISTICS])
+            fixed = params[STATISTICS]
             inputs = whiten(fixed, inputs)
             # Eq. 10 could absorb this, but would learn much more slowly.
             centred = class_vectors - fixed["class_mean"][None]
-            class_vectors = centred / fixed["class_spread"]
+            class_vectors = centred / fixed["class_spread"][None]
         return module.apply({"params": params}, inputs, class_vectors)  # type: ignore[return-value]
 
     def terms(
@@ -55,4 +57,4 @@ def build_s2ga(config: ConfigDict, attribute_vectors: np.ndarray) -> Model:
             ),  # Eq. 13.
         }
 
-    return Model(init, apply, terms, fit_whitening if own.whiten else None)
+    return Model(init, apply, terms, statistics if own.whiten else None)

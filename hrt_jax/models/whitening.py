@@ -6,9 +6,8 @@ backbone's variance is pose and background.
 
 from collections.abc import Iterator
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from hrt_jax.features.inputs import Features, stack_inputs
 from hrt_jax.models.records import Inputs, Params
@@ -39,19 +38,28 @@ def fit_whitening(features: Features, labels: Int[np.ndarray, " image"]) -> Para
             for regions, mask in chunks()
         ]
     )
-    centres = np.zeros((labels.max() + 1, fused.shape[1]))
-    np.add.at(centres, labels, fused)
-    within = fused - centres[labels] / np.bincount(labels)[labels, None]
-    variances, axes = np.linalg.eigh(within.T @ within / len(within))
-    # Shrunk towards the mean variance, so that no faint direction is blown up.
-    matrix = axes / np.sqrt(variances + (variances.mean() or 1)) @ axes.T
+    matrix = within_class_whitening(fused, labels, shrinkage=1.0)
     matrix /= np.sqrt(((fused @ matrix) ** 2).sum(axis=1).mean()) or 1
     return {"mean": mean.astype(np.float32), "matrix": matrix.astype(np.float32)}
 
 
-def no_whitening(inputs: Inputs) -> Params:
-    _, regions, channels = inputs.regions.shape
-    return {"mean": jnp.zeros((regions, channels)), "matrix": jnp.eye(channels)}
+def class_means(
+    vectors: Float[np.ndarray, "image channel"], labels: Int[np.ndarray, " image"]
+) -> Float[np.ndarray, "cls channel"]:
+    sums = np.zeros((labels.max() + 1, vectors.shape[1]))
+    np.add.at(sums, labels, vectors)
+    return sums / np.maximum(np.bincount(labels), 1)[:, None]
+
+
+def within_class_whitening(
+    vectors: Float[np.ndarray, "image channel"],
+    labels: Int[np.ndarray, " image"],
+    shrinkage: float,
+) -> Float[np.ndarray, "channel channel"]:
+    """`shrinkage` times the mean variance is added, so no faint direction blows up."""
+    within = vectors - class_means(vectors, labels)[labels]
+    variances, axes = np.linalg.eigh(within.T @ within / len(within))
+    return axes / np.sqrt(variances + shrinkage * (variances.mean() or 1)) @ axes.T
 
 
 def whiten(whitening: Params, inputs: Inputs) -> Inputs:

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,24 +25,25 @@ class Checkpoints:
         with self._manager(read_only=True) as manager:
             return manager.latest_step() or 0
 
-    def save(self, epoch: int, state: Any) -> None:
+    def save(self, epoch: int, state: Mapping[str, Any]) -> None:
         with self._manager(read_only=False) as manager:
-            items = {x: ocp.args.StandardSave(y) for x, y in state._asdict().items()}
+            items = {x: ocp.args.StandardSave(y) for x, y in state.items()}
             manager.save(epoch, args=ocp.args.Composite(**items))
 
-    def restore(self, name: str, like: Any) -> Any:
-        """One field of the last saved state, which has the shapes of `like`."""
+    def restore(self, name: str, like: Any = None) -> Any:
+        """One field of the last saved state. Unless it is all dicts, give `like`."""
         epoch = self.last_epoch()
-        path = self.folder / str(epoch)
+        path = self.folder.absolute() / str(epoch) / name
         # Named here, or Orbax would look for the device that wrote the checkpoint.
         device = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
-        like = jax.tree.map(
-            lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=device), like
-        )
         fix = "Delete that folder and results.json, and run train again to redo it."
-        with reading(path, fix), self._manager(read_only=True) as manager:
-            items = ocp.args.Composite(**{name: ocp.args.StandardRestore(like)})
-            return manager.restore(epoch, args=items)[name]
+        with reading(path.parent, fix), ocp.StandardCheckpointer() as reader:
+            if like is None:
+                like = reader.metadata(path).item_metadata.tree
+            like = jax.tree.map(
+                lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=device), like
+            )
+            return reader.restore(path, like)
 
     @contextlib.contextmanager
     def _manager(self, *, read_only: bool) -> Iterator[ocp.CheckpointManager]:

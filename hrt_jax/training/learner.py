@@ -3,18 +3,17 @@
 import dataclasses
 from collections.abc import Callable
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
 from hrt_jax.data import Task
 from hrt_jax.evaluation.scoring import scorer
-from hrt_jax.features.inputs import Features, stack_inputs
+from hrt_jax.features.inputs import Features
 from hrt_jax.models import Classes, Model, Params
 from hrt_jax.semantics.normalization import normalize
 from hrt_jax.training.batches import Batches
-from hrt_jax.training.loop import fit
+from hrt_jax.training.loop import fit, solve
 from hrt_jax.training.run_folder import RunFolder
 
 
@@ -46,6 +45,9 @@ class Learner:
             config.train.min_epoch_steps,
         )
         classes = Classes(*(jnp.asarray(column[kept]) for column in columns))
+        if not self.model.losses:
+            epochs = epochs or config.train.epochs
+            return solve(self.model, batches, classes, run, epochs=epochs)
         return fit(
             config, self.model, batches, classes, run, epochs=epochs, watch=watch
         )
@@ -56,11 +58,4 @@ class Learner:
     def _class_vectors(self) -> np.ndarray:
         vectors = self.task.class_vectors
         seen = vectors[~self.task.is_unseen]
-        return normalize(vectors, seen, self.config.semantics.normalize)
-
-
-def restore_params(
-    model: Model, features: Features, class_vectors: np.ndarray, run: RunFolder
-) -> Params:
-    example = (jax.random.key(0), stack_inputs([features[0]]), class_vectors)
-    return run.checkpoints.restore("params", jax.eval_shape(model.init, *example))
+        return normalize(vectors, seen, self.config.semantics)

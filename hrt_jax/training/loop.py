@@ -42,14 +42,13 @@ def fit(
     start = (jax.random.key(config.seed), example, classes, hyper)
     done, epochs = run.checkpoints.last_epoch(), epochs or config.train.epochs
     if done:
-        shapes = jax.eval_shape(trainer.init, *start)._asdict()
-        state = State(**{x: run.checkpoints.restore(x, shapes[x]) for x in shapes})
+        shapes = jax.eval_shape(trainer.init, *start).optimizer
+        restore = run.checkpoints.restore
+        state = State(restore("params"), restore("optimizer", shapes))
         note(f"Continuing after epoch {done} of {epochs}")
     else:
         state = jax.jit(trainer.init)(*start)
-        if model.statistics:
-            measured = model.statistics(batches.views[0], batches.labels)
-            state.params[STATISTICS] |= jax.device_put(measured)
+        state.params.update(_statistics(model, batches, classes))
 
     def is_over(epoch: int) -> bool:
         stale = epoch - best_epoch(run.log()[:epoch]) if watch else 0
@@ -86,10 +85,31 @@ def fit(
             )
             run.log_epoch(entry)
             release_freed_memory()
-            run.checkpoints.save(epoch, state)
+            run.checkpoints.save(epoch, state._asdict())
             if is_over(epoch):
                 break
     return state.params
+
+
+def solve(
+    model: Model, batches: Batches, classes: Classes, run: RunFolder, *, epochs: int
+) -> Params:
+    """Fits a model that is all statistics, and stores it as the last epoch."""
+    if run.checkpoints.last_epoch():
+        return run.checkpoints.restore("params")
+    began = time.perf_counter()
+    params = _statistics(model, batches, classes)
+    seconds = time.perf_counter() - began
+    run.log_epoch({"epoch": epochs, "images": len(batches.labels), "seconds": seconds})
+    run.checkpoints.save(epochs, {"params": params})
+    return params
+
+
+def _statistics(model: Model, batches: Batches, classes: Classes) -> Params:
+    if not model.statistics:
+        return {}
+    data = batches.views[0], batches.labels, np.asarray(classes.vectors)
+    return {STATISTICS: jax.device_put(model.statistics(*data))}
 
 
 def best_epoch(log: list[dict[str, Any]]) -> int:

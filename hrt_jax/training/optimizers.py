@@ -4,7 +4,7 @@ import optax
 from jaxtyping import ArrayLike
 from ml_collections import ConfigDict
 
-from hrt_jax.models.records import STATISTICS, Params
+from hrt_jax.models.records import Params
 
 WARMUP_SHARE = 0.05
 
@@ -45,7 +45,6 @@ def build_optimizer(
 
 def _scale_groups(tree: Params, scales: ConfigDict) -> Params:
     """Scales each top-level group of weights by the factor of its name, or by 1."""
-    factors = {**scales, STATISTICS: 0.0}
     return {
-        name: optax.tree.scale(factors.get(name, 1.0), x) for name, x in tree.items()
+        name: optax.tree.scale(scales.get(name, 1.0), x) for name, x in tree.items()
     }

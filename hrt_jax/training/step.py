@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Int
 from ml_collections import ConfigDict
 
 from hrt_jax.models import Classes, Inputs, Model, Params
+from hrt_jax.models.records import STATISTICS
 from hrt_jax.training.optimizers import build_optimizer
 
 
@@ -49,6 +50,7 @@ class Trainer:
     def init(
         self, key: Array, batch: Batch, classes: Classes, hyper: Hyperparameters
     ) -> State:
+        """Without the model's statistics, which the caller measures and adds."""
         params = self.model.init(key, batch.inputs, classes.vectors)
         return State(params, self._optimizer(hyper).init(params))
 
@@ -56,7 +58,9 @@ class Trainer:
         self, params: Params, batch: Batch, classes: Classes, hyper: Hyperparameters
     ) -> tuple[Array, dict[str, Array]]:
         """Returns the weighted total, and the terms with that total as `loss`."""
-        outputs = self.model.apply(params, batch.inputs, classes.vectors)
+        assert self.model.losses
+        embedded = self.model.embed(params, classes.vectors)
+        outputs = self.model.apply(params, batch.inputs, embedded)
         terms = self.model.losses(outputs, jnp.asarray(batch.labels), classes)
         total: Any = sum(hyper.loss_weights[name] * x for name, x in terms.items())
         return total, {"loss": total, **terms}
@@ -64,11 +68,14 @@ class Trainer:
     def step(
         self, state: State, batch: Batch, classes: Classes, hyper: Hyperparameters
     ) -> tuple[State, dict[str, Array]]:
-        gradient = jax.grad(self.loss, has_aux=True)
-        grads, losses = gradient(state.params, batch, classes, hyper)
+        trained = {x: y for x, y in state.params.items() if x != STATISTICS}
+        grads, losses = jax.grad(
+            lambda x: self.loss(state.params | x, batch, classes, hyper), has_aux=True
+        )(trained)
         update = self._optimizer(hyper).update
-        updates, optimizer = update(grads, state.optimizer, state.params)
-        return State(optax.apply_updates(state.params, updates), optimizer), losses
+        updates, optimizer = update(grads, state.optimizer, trained)
+        params = state.params | optax.apply_updates(trained, updates)
+        return State(params, optimizer), losses
 
     def _optimizer(self, hyper: Hyperparameters) -> optax.GradientTransformation:
         return build_optimizer(
