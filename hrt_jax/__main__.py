@@ -3,11 +3,12 @@
 import argparse
 import sys
 
-from hrt_jax import evaluate, extract, retrieve, train
+from hrt_jax import evaluate, extract, predict, retrieve, train
 
 VERBS = {
     "train": train.main,
     "evaluate": evaluate.main,
+    "predict": predict.main,
     "retrieve": retrieve.main,
     "extract": extract.main,
 }

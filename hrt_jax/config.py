@@ -11,6 +11,8 @@ from ml_collections import ConfigDict
 
 from hrt_jax.errors import InputError
 
+ARRAYS = "arrays"
+"""The `data.name` that a run on a task from Python records."""
 _WEIGHT_GROUPS = (
     "attention",
     "convolution",
@@ -104,7 +106,12 @@ def base_config() -> ConfigDict:
                 "regression": "mean",
                 "regress_gated": True,
             },
-            "gamma": {"seen": -0.5, "unseen": 1.0, "validation_classes": 0},
+            "gamma": {
+                "seen": -0.5,
+                "unseen": 1.0,
+                "validation_classes": 0,
+                "prior_classes": 0,
+            },
             "train": {
                 "epochs": 40,
                 "batch_size": 50,
@@ -189,6 +196,14 @@ def with_variant(
     if name:
         require_choice("The config's variant", name, variants)
         config.update_from_flattened_dict(variants[name])
+    return config
+
+
+def with_changes(config: ConfigDict, changes: Mapping[str, Any]) -> ConfigDict:
+    """Sets fields by their dotted names."""
+    config.update_from_flattened_dict(
+        {x: str(y) if isinstance(y, Path) else y for x, y in changes.items()}
+    )
     return config
 
 

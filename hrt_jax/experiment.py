@@ -4,26 +4,29 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 from jaxtyping import Float
 from ml_collections import ConfigDict
 
-from hrt_jax.config import checked, require_choice
+from hrt_jax.config import ARRAYS, checked, require_choice
 from hrt_jax.data import Task, data_root, load_task
 from hrt_jax.data.image_folders import find_images
-from hrt_jax.data.sources import ARRAYS
 from hrt_jax.errors import InputError
 from hrt_jax.evaluation.calibration import margins_of, seen_unseen_curve
 from hrt_jax.evaluation.metrics import retrieval_map, zero_shot_metrics
+from hrt_jax.evaluation.probabilities import calibration_error
 from hrt_jax.features.inputs import Features
 from hrt_jax.features.supply import from_images, supply_for, views_of
-from hrt_jax.models import MODELS, NEED_ATTRIBUTE_VECTORS, Params
+from hrt_jax.models import MODELS, NEED_ATTRIBUTE_VECTORS
 from hrt_jax.parts.regions import PartRegions, part_regions
 from hrt_jax.progress import note
 from hrt_jax.queries import table_vectors
+from hrt_jax.report.run_report import write_report
 from hrt_jax.semantics.attribute_vectors import load_attribute_vectors
 from hrt_jax.semantics.table import read_class_table
 from hrt_jax.storage import sha256_of_arrays
+from hrt_jax.trained import TrainedRun
 from hrt_jax.training.learner import Learner
 from hrt_jax.training.run_folder import RunFolder
 from hrt_jax.training.validation import validate
@@ -70,7 +73,10 @@ def train(config: ConfigDict, workdir: str | Path, task: Task | None = None) -> 
         if _validates(config) and not run.has_validation():
             run.write_validation(validate(learner, views, run))
         params = learner.fit(views, run, epochs=run.epochs())
-        results = _score(learner, params, features, run) | _locating(parts, grids, run)
+        run.write_weights(params)
+        scores = learner.scorer(features.take(task.test))(params)
+        results = _results(learner, scores, run) | _locating(parts, grids, run)
+        write_report(TrainedRun(run.path), task, grids, scores, results)
         run.write_results(results)
         return results
 
@@ -85,7 +91,7 @@ def evaluate(
     run = RunFolder(Path(workdir).expanduser())
     config = checked(config or run.config())
     run.check_free_for(config)
-    run.check_finished()
+    params = jax.device_put(run.weights())
     task = _as_started(load_task(config, task), run)
     supply = supply_for(config, task)
     parts = part_regions(config, task, supply.fingerprints)
@@ -93,9 +99,9 @@ def evaluate(
     grids = supply.centre()
     features = parts.features(grids, run.locator()) if parts else grids
     model = MODELS[config.model.name](config, run.semantics()["attribute_vectors"])
-    params = run.checkpoints.restore("params")
-    results = _score(Learner(config, model, task), params, features, run)
-    return results | _locating(parts, grids, run)
+    learner = Learner(config, model, task)
+    scores = learner.scorer(features.take(task.test))(params)
+    return _results(learner, scores, run) | _locating(parts, grids, run)
 
 
 def extract(config: ConfigDict, image_folder: Path | None = None) -> Path:
@@ -117,30 +123,28 @@ def embed_classes(
     workdir: str | Path, table: str | Path
 ) -> dict[str, Float[np.ndarray, " attr"]]:
     """Each class of a table as a vector, by the transform that the run has fitted."""
-    semantics = RunFolder(Path(workdir).expanduser()).semantics()
+    run = RunFolder(Path(workdir).expanduser())
     classes = read_class_table(Path(table).expanduser())
-    vectors = table_vectors(semantics, classes)
+    vectors = table_vectors(run.config(), run.semantics(), classes)
     return dict(zip(classes.names, vectors, strict=True))
 
 
-def _score(
-    learner: Learner, params: Params, features: Features, run: RunFolder
-) -> Results:
+def _results(learner: Learner, scores: np.ndarray, run: RunFolder) -> Results:
     config, task = learner.config, learner.task
-    results = {"gamma": config.gamma.unseen - config.gamma.seen, "epochs": run.epochs()}
-    if _validates(config):
-        results |= run.validation()
-    scores = learner.scorer(features.take(task.test))(params)
-    labels = task.labels[task.test]
-    metrics = zero_shot_metrics(scores, labels, task.is_unseen, results["gamma"])
+    (gamma, temperatures), labels = run.calibration(), task.labels[task.test]
+    metrics = zero_shot_metrics(scores, labels, task.is_unseen, gamma)
+    lifted = scores + (gamma * task.is_unseen).astype(scores.dtype)
     curve = seen_unseen_curve(margins_of(scores, labels, task.is_unseen))
     images, seconds = (sum(x[key] for x in run.log()) for key in ("images", "seconds"))
     return {
         **metrics._asdict(),
         "ausuc": curve and curve.area(),
+        "calibration_error": calibration_error(lifted, labels, temperatures.all),
         "retrieval_map_50": retrieval_map(scores, labels, task.is_unseen, 0.5),
         "retrieval_map_100": retrieval_map(scores, labels, task.is_unseen, 1.0),
-        **results,
+        "gamma": gamma,
+        "epochs": run.epochs(),
+        **run.validation(),
         "scored_on": "validation" if config.data.validation_fold else "test",
         "train_seconds": seconds,
         "train_images_per_second": images / seconds if seconds else None,

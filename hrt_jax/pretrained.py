@@ -44,6 +44,11 @@ class Pretrained(NamedTuple):
         if Path(name).is_dir():
             return Path(name) / file
         try:
+            # Once fetched, a model stays as it is: runs know it by its hash.
+            if isinstance(
+                kept := huggingface_hub.try_to_load_from_cache(name, file), str
+            ):
+                return Path(kept)
             return Path(huggingface_hub.hf_hub_download(name, file))
         except HFValidationError as error:
             raise InputError(f"There is no folder {name}. {self.fix}") from error

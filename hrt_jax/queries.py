@@ -1,6 +1,6 @@
 """What a user asks a run for, as class vectors on the run's scale."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +10,11 @@ from ml_collections import ConfigDict
 from hrt_jax.data import data_root
 from hrt_jax.data.class_vectors import NAME_DIMENSION
 from hrt_jax.errors import InputError, listing
+from hrt_jax.progress import note
 from hrt_jax.semantics.attribute_vectors import embed_phrases
 from hrt_jax.semantics.cells import read_cell
 from hrt_jax.semantics.columns import Column
-from hrt_jax.semantics.names import match_names, plain_words
+from hrt_jax.semantics.names import match_names, name_key, plain_words, without_number
 from hrt_jax.semantics.scales import Scales
 from hrt_jax.semantics.table import ClassTable
 from hrt_jax.semantics.transform import Transform
@@ -23,16 +24,33 @@ Semantics = Mapping[str, np.ndarray]
 Vectors = Float[np.ndarray, "cls attr"]
 
 
-def table_vectors(semantics: Semantics, table: ClassTable) -> Vectors:
+def table_vectors(
+    config: ConfigDict, semantics: Semantics, table: ClassTable
+) -> Vectors:
     """Columns are matched by name. A benchmark's own attributes are not scaled."""
+    if _by_names(semantics):
+        return _embed_names(config, table.names)
     transform = Transform.from_arrays(semantics)
     if transform.scales or transform.vocabulary:
-        return transform.apply(table)
-    names = semantics["attribute_names"]
-    seen = semantics["class_vectors"][~semantics["is_unseen"]]
-    blank = np.full(len(names), "")
-    scales = Scales(names, blank, blank, seen.min(0), seen.max(0), seen.mean(0))
-    return scales.filled(table, quiet=False).astype(np.float32)
+        scales, vectors = transform.scales, transform.apply(table)
+    else:
+        names = semantics["attribute_names"]
+        seen = semantics["class_vectors"][~semantics["is_unseen"]]
+        blank = np.full(len(names), "")
+        scales = Scales(names, blank, blank, seen.min(0), seen.max(0), seen.mean(0))
+        vectors = scales.filled(table, quiet=False).astype(np.float32)
+    known = {
+        name_key(without_number(x)) for x in (scales.column.tolist() if scales else ())
+    }
+    if unknown := [
+        x.name for x in table.columns if name_key(without_number(x.name)) not in known
+    ]:
+        note(
+            f"{table.path.name}: the run has no use for these columns: {listing(unknown)}"
+        )
+    if scales:
+        scales.check_magnitude(table)
+    return vectors
 
 
 def known_class(semantics: Semantics, name: str) -> Vectors:
@@ -53,8 +71,9 @@ def described_class(
     """What is left unsaid is unknown."""
     transform = Transform.from_arrays(semantics)
     if description and not attributes and _by_names(semantics):
-        source, root = config.semantics.attribute_vectors, data_root(config.data)
-        return embed_phrases(source, [plain_words(description)], root)
+        return _embed_names(config, [description])
+    if _by_names(semantics):
+        raise InputError("This run knows classes by their names. Use --description.")
     if description and not transform.vocabulary:
         raise InputError("This run learned from no descriptions. Use --attribute.")
     if (
@@ -84,7 +103,12 @@ def described_class(
     table = ClassTable(
         place, (1,), ("query",), "class", (None,), columns, (description,)
     )
-    return table_vectors(semantics, table)
+    return table_vectors(config, semantics, table)
+
+
+def _embed_names(config: ConfigDict, names: Sequence[str]) -> Vectors:
+    source, root = config.semantics.attribute_vectors, data_root(config.data)
+    return embed_phrases(source, list(map(plain_words, names)), root)
 
 
 def _by_names(semantics: Semantics) -> bool:

@@ -41,6 +41,7 @@ BEST_VARIANTS: dict[str, dict[str, Any]] = {
         "model.name": "closed_form",
         "semantics.power": 1.0,
         "semantics.normalize": "unit",
+        "gamma.unseen": 2.5,
         "train.epochs": 1,
     },
 }
@@ -64,7 +65,7 @@ def best_config(variant: str) -> ConfigDict:
     # Unseen classes stay out of training, so one that is added later fares the same.
     config.loss.classes = "seen"
     config.gamma.validation_classes = 20
-    config.gamma.seen = config.gamma.unseen = 0.0  # For data too small to choose on.
+    config.gamma.update(seen=0.0, unseen=1.5, prior_classes=10)
 
     config.model.name = "hrt_plus"
     config.model.prototypes.update(

@@ -1,25 +1,24 @@
 """Zero-shot retrieval: which images best fit a class?"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from ml_collections import ConfigDict
 
 from hrt_jax import queries
-from hrt_jax.config import checked
-from hrt_jax.data.image_folders import find_images
+from hrt_jax.data.image_folders import Images, named_images
 from hrt_jax.errors import InputError
+from hrt_jax.evaluation.scoring import scorer
+from hrt_jax.features.inputs import Features
 from hrt_jax.report.picture_grid import MAX_PICTURES, picture_grid
 from hrt_jax.semantics.names import match_names
 from hrt_jax.semantics.table import read_class_table
-from hrt_jax.trained import score_images
-from hrt_jax.training.run_folder import RunFolder
+from hrt_jax.trained import TrainedRun
 
 
 def retrieve(
-    workdir: str | Path,
-    images: Sequence[str | Path],
+    run: TrainedRun,
+    images: Images,
     *,
     name: str | None = None,
     classes: str | Path | None = None,
@@ -27,19 +26,18 @@ def retrieve(
     description: str = "",
     top: int = 0,
     grid: Path | None = None,
-    config: ConfigDict | None = None,
 ) -> dict[str, list[tuple[Path, float]]]:
     """For each query, the images (files, or those below folders) and their scores.
 
     The arguments are the retrieve command's. `top=0` keeps all.
     """
-    run = RunFolder(Path(workdir).expanduser())
-    config = checked(config or run.config())
-    run.check_free_for(config)
-    semantics = run.semantics()
+    config, semantics = run.config, run.semantics
     if classes:
         table = read_class_table(Path(classes).expanduser())
-        titles, vectors = list(table.names), queries.table_vectors(semantics, table)
+        titles, vectors = (
+            list(table.names),
+            queries.table_vectors(config, semantics, table),
+        )
         if name:
             fix = "Name one of its rows."
             rows = match_names(
@@ -58,7 +56,9 @@ def retrieve(
     top = min(top or len(paths), len(paths))
     if grid and top * len(titles) > MAX_PICTURES:
         raise InputError(f"A grid holds at most {MAX_PICTURES} images. Lower --top.")
-    scores = score_images(run, config, paths, vectors)
+    grids = run.stored_grids(paths)
+    features = Features(lambda x: run.regions(grids[x]), np.arange(len(grids)))
+    scores = scorer(config, run.model, features, run.normalized(vectors))(run.params)
     rankings = {
         title: [
             (paths[x], float(own[x])) for x in np.argsort(-own, kind="stable")[:top]
@@ -71,10 +71,8 @@ def retrieve(
     return rankings
 
 
-def _image_paths(images: Sequence[str | Path], grid: Path | None) -> list[Path]:
-    named = (Path(path).expanduser() for path in images)
-    found = (find_images(x) if x.is_dir() else [x.absolute()] for x in named)
-    paths = list(dict.fromkeys(path for group in found for path in group))
+def _image_paths(images: Images, grid: Path | None) -> list[Path]:
+    paths = list(dict.fromkeys(path.absolute() for path in named_images(images)))
     if grid and grid.exists() and any(x.exists() and grid.samefile(x) for x in paths):
         raise InputError(f"{grid} is one of the images. Name another --grid.")
     return paths

@@ -57,11 +57,10 @@ def main(argv: Arguments) -> None:
     _check(args)
 
     from hrt_jax import retrieval
-    from hrt_jax.training.run_folder import RunFolder
+    from hrt_jax.trained import TrainedRun
 
-    workdir = args.workdir.expanduser()
     rankings = retrieval.retrieve(
-        workdir,
+        TrainedRun(args.workdir, flags.typed(overrides)),
         args.images,
         name=args.name,
         classes=args.classes,
@@ -69,7 +68,6 @@ def main(argv: Arguments) -> None:
         description=args.description,
         top=args.top,
         grid=args.grid,
-        config=flags.with_overrides(RunFolder(workdir).config(), overrides),
     )
     for query, ranking in rankings.items():
         if not args.json:

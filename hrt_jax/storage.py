@@ -13,6 +13,7 @@ import filelock
 import numpy as np
 import numpy.typing as npt
 import platformdirs
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from hrt_jax.errors import InputError
 from hrt_jax.progress import note
@@ -90,17 +91,12 @@ def check_format(path: Path, found: int, supported: int) -> None:
         )
 
 
-def write_tree(path: Path, tree: Mapping[str, Mapping[str, Any]]) -> None:
-    """Stores layers of named arrays."""
-    arrays = {f"{x}/{y}": array for x in tree for y, array in tree[x].items()}
+def write_tree(path: Path, tree: Mapping[str, Any]) -> None:
+    """Stores nested dicts of arrays."""
     with atomic_write(path) as file:
-        np.savez(file, **arrays)
+        np.savez(file, **flatten_dict(tree, sep="/"))
 
 
-def read_tree(path: Path, fix: str) -> dict[str, dict[str, np.ndarray]]:
-    tree: dict[str, dict[str, np.ndarray]] = {}
+def read_tree(path: Path, fix: str) -> dict[str, Any]:
     with reading(path, fix), np.load(path) as arrays:
-        for key, array in arrays.items():
-            layer, name = key.split("/")
-            tree.setdefault(layer, {})[name] = array
-    return tree
+        return unflatten_dict(dict(arrays), sep="/")

@@ -1,57 +1,99 @@
 """A finished run, put to use on new images and new classes."""
 
-import copy
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Float
-from ml_collections import ConfigDict
 
-from hrt_jax.data.sources import ARRAYS
+from hrt_jax.backbones import Backbone, load_backbone
+from hrt_jax.config import ARRAYS, checked, with_changes
 from hrt_jax.errors import InputError
-from hrt_jax.evaluation.scoring import scorer
-from hrt_jax.features.inputs import Features
-from hrt_jax.features.supply import from_images
-from hrt_jax.models import MODELS
-from hrt_jax.parts.locator import detected_maps
+from hrt_jax.features.extraction import extract_features, stream_features
+from hrt_jax.features.image_files import identify
+from hrt_jax.features.inputs import Features, Row
+from hrt_jax.models import MODELS, Params
 from hrt_jax.parts.maps import pool
 from hrt_jax.semantics.normalization import normalize
 from hrt_jax.training.run_folder import RunFolder
 
 
-def score_images(
-    run: RunFolder,
-    config: ConfigDict,
-    images: Sequence[Path],
-    class_vectors: Float[np.ndarray, "cls attr"],
-) -> Float[np.ndarray, "image cls"]:
-    """Each image's score for each class, without gamma and without the training data.
+class TrainedRun:
+    """A run folder, opened. It needs the backbone's weights, and no training data.
 
-    A run on parts finds them with its locator, even if it trained on annotated ones.
+    `changes` are config fields that may differ from the run's: where files have moved
+    to, and `compute.*`.
     """
-    if config.data.features or config.data.name == ARRAYS:
-        raise InputError(
-            f"The run in {run.path} trained on given features, and has no backbone to "
-            "read images with."
-        )
-    run.check_finished()
-    if not Path(config.features.dir).exists():  # The run has moved: use the cache.
-        config = copy.deepcopy(config)
-        config.features.dir = ""
-    supply = from_images(config, images)
-    run.check_inputs({"backbone": supply.fingerprints["backbone"]})
-    features = grids = supply.centre()
-    if config.features.regions != "grid":
-        locator = jax.device_put(run.locator())
-        features = Features(
-            lambda x: pool(detected_maps(locator, grid := grids[x]), grid),
-            np.arange(len(grids)),
+
+    def __init__(self, workdir: str | Path, changes: Mapping[str, Any] | None = None):
+        self.folder = RunFolder(Path(workdir).expanduser())
+        self.config = checked(with_changes(self.folder.config(), changes or {}))
+        self.folder.check_free_for(self.config)
+        self.semantics = self.folder.semantics()
+        self.params: Params = jax.device_put(self.folder.weights())
+        self.gamma, self.temperatures = self.folder.calibration()
+        vectors = self.semantics["attribute_vectors"]
+        self.model = MODELS[self.config.model.name](self.config, vectors)
+
+    @property
+    def class_names(self) -> list[str]:
+        return self.semantics["class_names"].tolist()
+
+    @property
+    def results(self) -> dict[str, Any]:
+        """What results.json holds."""
+        return self.folder.results() or {}
+
+    def normalized(
+        self, class_vectors: Float[np.ndarray, "cls attr"]
+    ) -> Float[np.ndarray, "cls attr"]:
+        """As the model takes them."""
+        seen = self.semantics["class_vectors"][~self.semantics["is_unseen"]]
+        return normalize(class_vectors, seen, self.config.semantics)
+
+    def stream_grids(self, images: Sequence[Path]) -> Iterator[Row | str]:
+        """Each image's features, or why it cannot be read. Nothing is stored."""
+        batch_size = min(self.config.compute.extraction_batch_size, len(images))
+        return stream_features(images, self._backbone, batch_size)
+
+    def stored_grids(self, images: Sequence[Path]) -> Features:
+        """Each image's features, by way of the store."""
+        folder = Path(self.config.features.dir)
+        return extract_features(
+            identify(images),
+            self._backbone,
+            # Where the run has moved away from its folder, the cache serves.
+            folder=folder if self.config.features.dir and folder.exists() else None,
+            batch_size=self.config.compute.extraction_batch_size,
         )
 
-    semantics = run.semantics()
-    seen = semantics["class_vectors"][~semantics["is_unseen"]]
-    vectors = normalize(class_vectors, seen, config.semantics)
-    model = MODELS[config.model.name](config, semantics["attribute_vectors"])
-    return scorer(config, model, features, vectors)(run.checkpoints.restore("params"))
+    def regions(self, grid: Row) -> Row:
+        """What the model takes of an image: its patches, or parts pooled from them."""
+        maps = self.part_maps(grid)
+        return grid if maps is None else pool(maps, grid)
+
+    def part_maps(self, grid: Row) -> Float[np.ndarray, "part patch"] | None:
+        """The locator's, even in a run that trained on annotated parts."""
+        if self.config.features.regions == "grid":
+            return None
+        from hrt_jax.parts.locator import detected_maps  # Loads the trainer.
+
+        return detected_maps(self._locator, grid)
+
+    @functools.cached_property
+    def _locator(self) -> Params:
+        return jax.device_put(self.folder.locator())
+
+    @functools.cached_property
+    def _backbone(self) -> Backbone:
+        if self.config.data.features or self.config.data.name == ARRAYS:
+            raise InputError(
+                f"The run in {self.folder.path} trained on given features, and has no "
+                "backbone to read images with."
+            )
+        backbone = load_backbone(**self.config.backbone)
+        self.folder.check_inputs({"backbone": backbone.recipe})
+        return backbone

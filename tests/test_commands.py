@@ -155,6 +155,10 @@ def test_a_diverged_run_stops_and_saves_nothing(run_train, tmp_path):
 
 def test_a_damaged_checkpoint_is_named_and_can_be_redone(run_train, finished, tmp_path):
     workdir = shutil.copytree(finished, tmp_path / "run")
+    (workdir / "weights.npz").write_bytes(b"PK")
+    with fails("weights.npz is damaged.*Delete"):
+        evaluate.main([f"--workdir={workdir}"])
+    (workdir / "weights.npz").unlink()
     last = workdir / "checkpoints/3"
     for path in contents(last / "params"):
         path.write_bytes(path.read_bytes()[:20])
@@ -203,7 +207,7 @@ def test_extracted_features_must_fit_the_config(run_train, root, tmp_path, capsy
         ("--config.train.optimizer=sgd", "Known: rmsprop, adam"),
         ("--config.data.name=birds", "Known: custom, cub, sun"),
         ("--config=cub:relaesed", "Known: released, printed"),
-        ("--config=cube", "no config file cube.*cub, cub_s2ga, custom"),
+        ("--config=cube", "no config file cube.*cub, cub_best, cub_s2ga"),
     ],
 )
 def test_mistyped_flags_are_named(run_train, tmp_path, flag, message):

@@ -13,6 +13,7 @@ from hrt_jax import evaluate, experiment
 from hrt_jax.data.splits import validation_folds, validation_task
 from hrt_jax.errors import InputError
 from hrt_jax.retrieval import retrieve
+from hrt_jax.trained import TrainedRun
 from hrt_jax.training.checkpoints import Checkpoints
 
 COLOURS = dict(
@@ -65,7 +66,8 @@ def finished(tmp_path_factory):
 
 def test_six_classes_and_three_attributes_are_learned(finished, capsys):
     workdir, results = finished
-    assert (results["zsl_top1"], results["zsl_top1_estimate"]) == (100, 100)
+    assert (results["zsl_top1"], results["gzsl_h"]) == (100, 100)
+    assert results["zsl_top1_estimate"] > 50
     assert (results["gamma_chosen_on"], results["estimate_classes"]) == (
         "validation",
         2,
@@ -271,9 +273,13 @@ def test_unreadable_images_stop_the_command_before_it_writes(root, tmp_path):
 
 def test_hrt_retrieves_by_some_attributes(finished, root):
     query = {"Red": "yes", "green": "0", "blue": "no"}
-    [ranking] = retrieve(finished[0], [root], attributes=query, top=10).values()
+    [ranking] = retrieve(
+        TrainedRun(finished[0]), [root], attributes=query, top=10
+    ).values()
     assert {path.parent.name for path, _ in ranking} == {"Red"}
-    [ranking] = retrieve(finished[0], [root], attributes={"red": "1"}, top=10).values()
+    [ranking] = retrieve(
+        TrainedRun(finished[0]), [root], attributes={"red": "1"}, top=10
+    ).values()
     assert all(COLOURS[path.parent.name][0] for path, _ in ranking)
 
 

@@ -85,6 +85,12 @@ def test_outputs_and_losses_follow_the_equations(build, layers, alignment):
 
 def test_an_image_with_no_part_in_view_has_finite_gradients(build):
     model, params = build(distance="cosine", whiten=True)
+    rows = [
+        Row(*row)
+        for row in zip(INPUTS.regions, INPUTS.regions[:, 0], MASK, strict=True)
+    ]
+    features = Features(rows.__getitem__, np.arange(len(rows)))
+    params["statistics"] = model.statistics(features, LABELS, VECTORS)
     inputs = INPUTS._replace(mask=MASK & np.array([[True], [True], [False]]))
 
     def loss(params):

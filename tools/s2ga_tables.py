@@ -10,16 +10,14 @@ from typing import Any
 from hrt_jax import experiment
 from hrt_jax.cli import flags
 from hrt_jax.cli.command import Arguments, command
+from hrt_jax.cli.table import markdown_table
 from hrt_jax.config_files import load_config
 
 REGIONS = {"GTA": "annotated", "DET": "detected"}
 
 
 def print_table(title: str, header: list[str], rows: list[list[Any]]) -> None:
-    print(f"\n{title}\n")
-    for row in (header, ["---"] * len(header), *rows):
-        cells = (f"{x:.1f}" if isinstance(x, float) else str(x) for x in row)
-        print(f"| {' | '.join(cells)} |", flush=True)
+    print(f"\n{title}\n\n{markdown_table(header, rows)}", flush=True)
 
 
 @command

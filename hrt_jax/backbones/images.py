@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from jaxtyping import UInt8
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 MAX_BYTES = 1 << 30
 MAX_PIXELS = 250_000_000  # Phones reach 200 million.
@@ -59,6 +59,15 @@ def load_upright(path: Path, size: int) -> Image.Image:
         return _to_rgb(ImageOps.exif_transpose(file))
 
 
+def square_of(path: Path, crop: bool) -> tuple[float, float, float, float]:
+    """What the backbone sees: left, top, width and height, as fractions of the image."""
+    with _open(path) as file:
+        is_turned = file.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        sides = file.size[::-1] if is_turned else file.size
+    width, height = (min(sides) / side if crop else 1.0 for side in sides)
+    return (1 - width) / 2, (1 - height) / 2, width, height
+
+
 def decoding_of(path: Path) -> str:
     """Names the step beyond plain decoding that an image takes, from its header."""
     with _open(path) as file:
@@ -75,13 +84,17 @@ def fault_of(path: Path) -> str | None:
         with _open(path) as file:
             file.draft(None, (1, 1))
             _to_rgb(ImageOps.exif_transpose(file))
-    except UnidentifiedImageError:
-        return "empty" if not path.stat().st_size else "not in a known image format"
-    except Image.DecompressionBombError:
-        return f"above the limit of {MAX_PIXELS // 10**6} megapixels"
     except Exception as error:  # Each decoder has its own kinds.
-        return getattr(error, "strerror", None) or str(error) or type(error).__name__
+        return describe_fault(path, error)
     return None
+
+
+def describe_fault(path: Path, error: Exception) -> str:
+    if isinstance(error, UnidentifiedImageError):
+        return "empty" if not path.stat().st_size else "not in a known image format"
+    if isinstance(error, Image.DecompressionBombError):
+        return f"above the limit of {MAX_PIXELS // 10**6} megapixels"
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
 
 @contextlib.contextmanager

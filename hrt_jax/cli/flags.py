@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from ml_collections import ConfigDict
 
-from hrt_jax.config import base_config, flatten
+from hrt_jax.config import base_config, flatten, with_changes
 from hrt_jax.errors import InputError
 
 _PREFIX = "--config."
@@ -54,15 +54,17 @@ class Parser(argparse.ArgumentParser):
 
 
 def with_overrides(config: ConfigDict, overrides: dict[str, str]) -> ConfigDict:
-    fields = flatten(config)
-    for field, text in overrides.items():
+    return with_changes(config, typed(overrides))
+
+
+def typed(overrides: dict[str, str]) -> dict[str, Any]:
+    fields = flatten(base_config())
+    for field in overrides:
         if field not in fields:
             raise InputError(
                 f"The config has no field {field}. {_suggest(field, list(fields))}"
             )
-        value = _convert(field, text, type(fields[field]))
-        config.update_from_flattened_dict({field: value})
-    return config
+    return {x: _convert(x, text, type(fields[x])) for x, text in overrides.items()}
 
 
 def _convert(field: str, text: str, kind: type) -> Any:

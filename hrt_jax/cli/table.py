@@ -1,25 +1,14 @@
-"""The table that ends `train` and `evaluate`."""
+"""The tables that commands print."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-_ROWS = {
-    "zsl_top1": "Zero-shot top-1 (T1)",
-    "gzsl_unseen": "Generalised, unseen (U)",
-    "gzsl_seen": "Generalised, seen (S)",
-    "gzsl_h": "Harmonic mean (H)",
-    "ausuc": "Area under the U-S curve",
-    "retrieval_map_50": "Retrieval mAP at 50%",
-    "retrieval_map_100": "Retrieval mAP at 100%",
-    "locator_accuracy": "Parts found by the locator",
-    "gamma": "Gamma, unseen over seen",
-    "train_images_per_second": "Training images a second",
-}
+from hrt_jax.evaluation.metrics import TITLES
 
 
 def results_table(results: Mapping[str, Any]) -> str:
     lines = [f"On the {results['scored_on']} images, after epoch {results['epochs']}"]
-    for key, title in _ROWS.items():
+    for key, title in TITLES.items():
         if key not in results:
             continue
         figure = "-" if results[key] is None else f"{results[key]:.1f}"
@@ -32,3 +21,11 @@ def results_table(results: Mapping[str, Any]) -> str:
             f"  (chance: {100 / count:.1f})",
         ]
     return "\n".join(lines)
+
+
+def markdown_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+    def line(row: Sequence[Any]) -> str:
+        cells = (f"{x:.1f}" if isinstance(x, float) else str(x) for x in row)
+        return f"| {' | '.join(cells)} |"
+
+    return "\n".join(map(line, (header, ["---"] * len(header), *rows)))

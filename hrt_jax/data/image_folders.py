@@ -2,7 +2,7 @@
 
 import collections
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from hrt_jax.errors import InputError, listing
@@ -13,6 +13,17 @@ SUFFIXES |= {".tif", ".tiff"}
 # These cannot be decoded, and must be named as such, not passed over.
 SUFFIXES |= {".heic", ".heif"}
 _CLUTTER = {"__macosx", "@eadir", "thumbs.db", "desktop.ini", "icon\r"}
+
+Images = str | Path | Iterable[str | Path]
+"""Image files, and folders with images below them."""
+
+
+def named_images(images: Images) -> list[Path]:
+    """In the order given. A file is listed whether or not it can be read."""
+    names = [images] if isinstance(images, str | Path) else images
+    paths = (Path(name).expanduser() for name in names)
+    found = ([x / y for y in image_names(x)] if x.is_dir() else [x] for x in paths)
+    return [path for group in found for path in group]
 
 
 def find_images(folder: Path) -> tuple[Path, ...]:

@@ -64,6 +64,10 @@ class PartAnnotations(NamedTuple):
         return np.array([_fractions(x, pixels[row_of[x]]) for x in images])
 
 
+def part_names(data_name: str) -> list[str]:
+    return list({"cub": CUB_PARTS, "nabirds": NABIRDS_PARTS}[data_name])
+
+
 def _fractions(path: Path, pixels: np.ndarray) -> np.ndarray:
     with reading(path, "Replace the image."), Image.open(path) as image:
         x, y = (pixels / image.size).clip(0, 1).T

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ml_collections import ConfigDict
 
 from hrt_jax.archives import Archive, ensure_unpacked
-from hrt_jax.config import require_choice
+from hrt_jax.config import ARRAYS, require_choice
 from hrt_jax.data import awa2, creatures, cub, nabirds, sun
 from hrt_jax.data.category_splits import SPLITS
 from hrt_jax.data.class_vectors import check_class_vectors, with_class_vectors
@@ -18,9 +18,6 @@ from hrt_jax.data.task import Request, Task
 from hrt_jax.errors import InputError
 from hrt_jax.semantics.attribute_vectors import GLOVE
 from hrt_jax.storage import cache_dir
-
-ARRAYS = "arrays"
-"""The `data.name` that a run on a task from Python records."""
 
 
 class Source(NamedTuple):

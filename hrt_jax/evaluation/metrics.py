@@ -5,6 +5,21 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+TITLES = {
+    "zsl_top1": "Zero-shot top-1 (T1)",
+    "gzsl_unseen": "Generalised, unseen (U)",
+    "gzsl_seen": "Generalised, seen (S)",
+    "gzsl_h": "Harmonic mean (H)",
+    "ausuc": "Area under the U-S curve",
+    "calibration_error": "Calibration error",
+    "retrieval_map_50": "Retrieval mAP at 50%",
+    "retrieval_map_100": "Retrieval mAP at 100%",
+    "locator_accuracy": "Parts found by the locator",
+    "gamma": "Gamma, unseen over seen",
+    "train_images_per_second": "Training images a second",
+}
+"""Of the figures in results.json that are shown."""
+
 
 class Metrics(NamedTuple):
     """A figure is None where there are no such images."""

@@ -20,14 +20,14 @@ def runner(
     config: ConfigDict,
     model: Model,
     class_vectors: Float[np.ndarray, "cls attr"],
-    pick: Callable[[Any], Any],
+    pick: Callable[[Any, Any], Any],
     batch_size: int,
 ) -> Callable[[Params, Iterable[Row]], Iterator[Any]]:
-    """From weights and images to what `pick` takes of the outputs, image by image."""
+    """From weights and images to each image's `pick(outputs, embedded classes)`."""
     compiled, embed = None, jax.jit(model.embed)
 
     def forward(params: Params, inputs: Inputs, classes: Any) -> Any:
-        return pick(model.apply(params, inputs, classes))
+        return pick(model.apply(params, inputs, classes), classes)
 
     def run(params: Params, rows: Iterable[Row]) -> Iterator[Any]:
         nonlocal compiled
@@ -55,7 +55,7 @@ def scorer(
     """From weights to each image's score for each class, before gamma."""
     count = len(features)
     batch_size = min(config.train.batch_size, count)
-    run = runner(config, model, class_vectors, lambda x: x.class_scores, batch_size)
+    run = runner(config, model, class_vectors, lambda x, _: x.class_scores, batch_size)
 
     def score(params: Params) -> np.ndarray:
         scores = np.empty((count, len(class_vectors)), np.float32)

@@ -1,20 +1,23 @@
-"""Runs a backbone over the images that its store lacks."""
+"""Runs a backbone over images: those that its store lacks, or any, in passing."""
 
+import functools
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
 from hrt_jax.backbones import Backbone
-from hrt_jax.backbones.images import load_pixels
+from hrt_jax.backbones.images import Preprocessing, describe_fault, load_pixels
 from hrt_jax.errors import InputError
 from hrt_jax.features.image_files import ImageFile, require_readable
 from hrt_jax.features.inputs import Features, Row
 from hrt_jax.features.store import default_folder, stored_features
 from hrt_jax.storage import reading, sha256
 
+T = TypeVar("T")
 _AT_ONCE = 2  # Batches. One alone leaves cores idle between its large products.
 
 
@@ -31,10 +34,13 @@ def extract_features(
     `folder` defaults to the backbone's place in the cache. The augmented view is one
     fixed random crop of each image, mirrored.
     """
+    load = functools.partial(
+        _load_unchanged, preprocessing=backbone.preprocessing, augmented=augmented
+    )
     view = "augmented" if augmented else "centre"
     return stored_features(
         images,
-        lambda missing: _run(backbone, missing, augmented, batch_size),
+        lambda missing: _run(backbone, missing, load, batch_size),
         folder=(folder or default_folder(backbone.recipe)) / view,
         name=backbone.name,
         recipe=backbone.recipe | {"view": view},
@@ -42,23 +48,47 @@ def extract_features(
     )
 
 
-def _run(
-    backbone: Backbone, images: list[ImageFile], augmented: bool, batch_size: int
-) -> Iterator[Row]:
-    def load(image: ImageFile) -> np.ndarray:
-        # Seeded by content: the crop does not depend on order or on interruptions.
-        seed = int(image.sha256, 16) if augmented else None
-        with reading(path := Path(image.path), "Replace the image."):
-            pixels = load_pixels(path, backbone.preprocessing, augment_seed=seed)
-            # Or its features would be stored, for good, as those of the earlier file.
-            if sha256(path) != image.sha256:
-                raise InputError(f"{path} has just changed. Run the command again.")
-        return pixels
+def stream_features(
+    paths: Sequence[Path], backbone: Backbone, batch_size: int
+) -> Iterator[Row | str]:
+    """Yields what `extract_features` would store of each image, or why it cannot."""
 
-    def run(batch: list[ImageFile]) -> list[Row]:
-        pixels = np.stack(list(decoders.map(load, batch)))
-        # A short last batch is filled with repeats, to compile only once.
-        outputs = backbone(np.resize(pixels, (batch_size, *pixels.shape[1:])))
+    def load(path: Path) -> np.ndarray | str:
+        try:
+            return load_pixels(path, backbone.preprocessing)
+        except Exception as error:  # Each decoder has its own kinds.
+            return describe_fault(path, error)
+
+    return _run(backbone, paths, load, batch_size)
+
+
+def _load_unchanged(
+    image: ImageFile, preprocessing: Preprocessing, augmented: bool
+) -> np.ndarray:
+    # Seeded by content: the crop does not depend on order or on interruptions.
+    seed = int(image.sha256, 16) if augmented else None
+    with reading(path := Path(image.path), "Replace the image."):
+        pixels = load_pixels(path, preprocessing, augment_seed=seed)
+        # Or its features would be stored, for good, as those of the earlier file.
+        if sha256(path) != image.sha256:
+            raise InputError(f"{path} has just changed. Run the command again.")
+    return pixels
+
+
+def _run(
+    backbone: Backbone,
+    images: Sequence[T],
+    load: Callable[[T], np.ndarray | str],
+    batch_size: int,
+) -> Iterator[Any]:
+    """Yields each image's row, or the text that `load` gave in place of its pixels."""
+
+    def run(batch: Sequence[T]) -> list[Row | str]:
+        loaded = list(decoders.map(load, batch))
+        if not (pixels := [x for x in loaded if not isinstance(x, str)]):
+            return list(map(str, loaded))
+        # A short batch is filled with repeats, to compile only once.
+        outputs = backbone(np.resize(pixels, (batch_size, *pixels[0].shape)))
         with np.errstate(over="ignore"):
             regions, summaries = (np.asarray(x, np.float16) for x in outputs)
         if not np.isfinite(summaries).all() or not np.isfinite(regions).all():
@@ -66,11 +96,12 @@ def _run(
                 f"{backbone.name} gives values beyond float16's range. "
                 "Check its weights."
             )
-        return list(map(Row, regions, summaries))[: len(batch)]
+        rows = map(Row, regions, summaries)
+        return [x if isinstance(x, str) else next(rows) for x in loaded]
 
     with ThreadPoolExecutor() as decoders, ThreadPoolExecutor(_AT_ONCE) as runners:
-        running: deque[Future[list[Row]]] = deque()
-        for start in range(0, len(images), batch_size):
+        running: deque[Future[list[Row | str]]] = deque()
+        for start in range(0, len(images), batch_size or 1):
             running.append(runners.submit(run, images[start : start + batch_size]))
             if len(running) > _AT_ONCE:
                 yield from running.popleft().result()

@@ -14,7 +14,7 @@ from hrt_jax.models.hrt_plus import AttributeAttention, Refinement
 from hrt_jax.models.layers import unit_length
 from hrt_jax.models.prototypes import Prototypes
 from hrt_jax.models.prototypes_fit import fit_prototypes
-from hrt_jax.models.records import STATISTICS, Classes, Inputs, Model, Params
+from hrt_jax.models.records import STATISTICS, Classes, Inputs, Model, Params, Reasons
 
 COSINE_SCALE = 10.0  # In the attention's own cross-entropy.
 MEAN_IMAGES = 512  # Enough for the mean patch.
@@ -73,7 +73,15 @@ def build_hrt_plus(config: ConfigDict, attribute_vectors: np.ndarray) -> Model:
             ),
         }
 
-    return Model(init, apply, terms, statistics, embed)
+    def explain(
+        outputs: HrtPlusOutputs, classes: tuple[Array, Prototypes], chosen: Array
+    ) -> Reasons:
+        products = _lift(outputs.attribute_scores)[:, None] * _lift(classes[0])[chosen]
+        shares = own.attention_scale * products
+        whole = jnp.take_along_axis(outputs.prototype_scores, chosen, axis=1)
+        return Reasons(shares[..., :-1], whole + shares[..., -1], outputs.attention)
+
+    return Model(init, apply, terms, statistics, embed, explain)
 
 
 def _lift(vectors: Float[Array, "any attr"]) -> Float[Array, "any attr+1"]:

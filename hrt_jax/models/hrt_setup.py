@@ -1,5 +1,6 @@
 """HRT or DAZLE as a config describes it: modules, initial weights and loss terms."""
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
@@ -9,7 +10,7 @@ from hrt_jax.models.hrt import HRT, HrtOutputs
 from hrt_jax.models.hrt_encoder import AttributeRouting, PatchRouting
 from hrt_jax.models.hrt_init import initial_weights
 from hrt_jax.models.layers import unit_length
-from hrt_jax.models.records import Classes, Inputs, Model, Params
+from hrt_jax.models.records import Classes, Inputs, Model, Params, Reasons
 
 
 def build_hrt(
@@ -41,7 +42,11 @@ def build_hrt(
             ),
         }
 
-    return Model(init, apply, terms)
+    def explain(outputs: HrtOutputs, class_vectors: Array, chosen: Array) -> Reasons:
+        shares = outputs.attribute_scores[:, None] * unit_length(class_vectors[chosen])
+        return Reasons(shares, jnp.zeros(chosen.shape), outputs.attention)
+
+    return Model(init, apply, terms, explain=explain)
 
 
 def _module(config: ConfigDict, *, word_dim: int) -> HRT:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
@@ -21,6 +22,24 @@ class Classes(NamedTuple):
     gamma: Float[Array, " cls"]
 
 
+class Reasons(NamedTuple):
+    """Some classes' scores, split into terms for attributes or regions, and a rest."""
+
+    terms: Float[Array, "batch chosen term"]
+    whole_image: Float[Array, "batch chosen"]
+    attention: Float[Array, "batch attr region"] | None = None
+    """Where the terms are attributes."""
+    region_weights: Float[Array, "batch region"] | None = None
+    """Where they are regions."""
+
+
+def no_reasons(
+    outputs: Any, classes: Any, chosen: Int[Array, "batch chosen"]
+) -> Reasons:
+    scores = jnp.take_along_axis(outputs.class_scores, chosen, axis=1)
+    return Reasons(jnp.zeros((*chosen.shape, 0)), scores)
+
+
 class Model(NamedTuple):
     """A model as the trainer and the evaluator see it."""
 
@@ -37,3 +56,5 @@ class Model(NamedTuple):
     """(training images, labels, class vectors) -> the group `STATISTICS`."""
     embed: Callable[[Params, Array], Any] = lambda params, class_vectors: class_vectors
     """(weights, class vectors) -> what `apply` needs of them, for any images."""
+    explain: Callable[[Any, Any, Int[Array, "batch chosen"]], Reasons] = no_reasons
+    """(the record from `apply`, embedded classes, some for each image) -> why."""

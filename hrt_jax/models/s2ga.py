@@ -17,6 +17,8 @@ class S2gaOutputs(NamedTuple):
     class_scores: Float[Array, "batch cls"]
     """Minus the squared distance to each prototype (eq. 14), or the cosine."""
     image_vectors: Float[Array, "batch channel"]
+    region_shares: Float[Array, "batch region channel"]
+    """Their sum is the image's vector."""
     prototypes: Float[Array, "cls channel"]
     attention: Float[Array, "layer batch region"]
     guides: Float[Array, "layer batch attr"]
@@ -79,6 +81,7 @@ class S2GA(nn.Module):
         return S2gaOutputs(
             scores,
             images,
+            even_weights(mask, regions)[..., None] * regions,
             prototypes,
             jnp.array(attentions).reshape(self.num_layers, *mask.shape),
             jnp.array(guides).reshape(
@@ -89,8 +92,11 @@ class S2GA(nn.Module):
 
 def fuse(regions: Regions, mask: Mask) -> Float[Array, "batch channel"]:
     """The mean of the regions that are in view."""
-    weights = mask / jnp.maximum(mask.sum(axis=1, keepdims=True), 1)
-    return jnp.einsum("br,brc->bc", weights.astype(regions.dtype), regions)
+    return jnp.einsum("br,brc->bc", even_weights(mask, regions), regions)
+
+
+def even_weights(mask: Mask, like: Array) -> Float[Array, "batch region"]:
+    return (mask / jnp.maximum(mask.sum(axis=1, keepdims=True), 1)).astype(like.dtype)
 
 
 def squared_distances(

@@ -7,8 +7,8 @@ from ml_collections import ConfigDict
 
 from hrt_jax.features.inputs import Features
 from hrt_jax.models import losses
-from hrt_jax.models.records import STATISTICS, Classes, Inputs, Model, Params
-from hrt_jax.models.s2ga import S2GA, S2gaOutputs, squared_distances
+from hrt_jax.models.records import STATISTICS, Classes, Inputs, Model, Params, Reasons
+from hrt_jax.models.s2ga import S2GA, S2gaOutputs, even_weights, squared_distances
 from hrt_jax.models.whitening import fit_whitening, whiten
 
 
@@ -57,4 +57,20 @@ def build_s2ga(config: ConfigDict, attribute_vectors: np.ndarray) -> Model:
             ),  # Eq. 13.
         }
 
-    return Model(init, apply, terms, statistics if own.whiten else None)
+    def explain(outputs: S2gaOutputs, class_vectors: Array, chosen: Array) -> Reasons:
+        regions, prototypes = outputs.region_shares, outputs.prototypes[chosen]
+        products = jnp.einsum("brc,bkc->bkr", regions, prototypes)
+        image_squares = (outputs.image_vectors**2).sum(axis=1, keepdims=True)
+        squares = (prototypes**2).sum(axis=2)
+        if own.distance == "cosine":
+            lengths = jnp.sqrt(jnp.maximum(image_squares * squares, 1e-30))
+            shares, rest = products / lengths[..., None], jnp.zeros_like(squares)
+        else:
+            shares, rest = 2 * products, -image_squares - squares
+        even = even_weights(regions.any(axis=2), regions)
+        weights = outputs.attention.mean(axis=0) if own.layers else even
+        return Reasons(shares, rest, region_weights=weights)
+
+    return Model(
+        init, apply, terms, statistics if own.whiten else None, explain=explain
+    )

@@ -13,14 +13,13 @@ from hrt_jax.compilation import compile_for
 from hrt_jax.config import base_config
 from hrt_jax.features.inputs import Features, Row
 from hrt_jax.models import Classes, Model, Params
-from hrt_jax.parts.maps import annotated_maps, patch_centres
+from hrt_jax.parts.maps import NEAR, annotated_maps, patch_centres
 from hrt_jax.progress import progress_bar
 from hrt_jax.training.batches import Batches
 from hrt_jax.training.step import Batch, Hyperparameters, Trainer
 
 VERSION = 1  # Names the cached locators: raise it when their training changes.
 STEPS, BATCH_SIZE, LEARNING_RATE = 600, 16, 3e-3
-NEAR = 0.1  # A part is found if it is this close, as a fraction of the image's side.
 
 Locations = Float[np.ndarray, "image point 2"]
 Membership = Bool[np.ndarray, "part point"]

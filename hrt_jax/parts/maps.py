@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float
 from hrt_jax.features.inputs import Row
 
 SPREAD = 1 / 16  # A point's deviation, as a fraction of the image's side.
+NEAR = 0.1  # A part is found by a guess this close, in the same unit.
 
 
 def patch_centres(num_patches: int) -> Float[np.ndarray, "patch 2"]:

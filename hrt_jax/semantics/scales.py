@@ -47,6 +47,18 @@ class Scales(NamedTuple):
         values = self._read(table, quiet)
         return np.where(np.isnan(values), self.mean, values)
 
+    def check_magnitude(self, table: ClassTable) -> None:
+        """Raises on fractions where training had percentages, or the reverse."""
+        found = np.nan_to_num(np.abs(self._read(table, quiet=True))).max(axis=0)
+        trained = np.maximum(np.abs(self.low), np.abs(self.high))
+        telling = (found > 0) & (trained > 0) & (self.word == "")
+        ratios = found[telling] / trained[telling]
+        if len(ratios) >= 3 and (ratios.max() < 0.02 or np.median(ratios) > 10):
+            raise InputError(
+                f"The numbers in {table.path} reach {found[telling].max():g}, and those "
+                f"in training reached {trained[telling].max():g}. Use the same scale."
+            )
+
     def refitted(self, table: ClassTable, is_seen: np.ndarray) -> "Scales":
         """The same attributes. Those that tell no seen classes apart become 0."""
         columns = self._read(table, quiet=True)[is_seen].T

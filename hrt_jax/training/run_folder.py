@@ -5,7 +5,7 @@ import json
 import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import filelock
 import numpy as np
@@ -13,6 +13,7 @@ from ml_collections import ConfigDict
 
 from hrt_jax.config import base_config, flatten, is_local
 from hrt_jax.errors import InputError
+from hrt_jax.evaluation.probabilities import Temperatures
 from hrt_jax.storage import (
     atomic_write,
     cache_dir,
@@ -22,7 +23,9 @@ from hrt_jax.storage import (
     write_json,
     write_tree,
 )
-from hrt_jax.training.checkpoints import Checkpoints
+
+if TYPE_CHECKING:
+    from hrt_jax.training.checkpoints import Checkpoints
 
 FORMAT = 2  # Format 1 lacks only later config fields and files.
 _LOCK = ".lock"
@@ -32,14 +35,21 @@ _RESTORE = "Restore it, or train again with another --workdir."
 class RunFolder:
     def __init__(self, path: Path):
         self.path = path
-        self.checkpoints = Checkpoints(path / "checkpoints")
+        self.report = path / "report.html"
         self._record = path / "run.json"
         self._semantics = path / "semantics.npz"
         self._log = path / "log.jsonl"
         self._trials = path / "validation"
         self._validation = path / "validation.json"
         self._locator = path / "locator.npz"
+        self._weights = path / "weights.npz"
         self._results = path / "results.json"
+
+    @property
+    def checkpoints(self) -> "Checkpoints":
+        from hrt_jax.training.checkpoints import Checkpoints  # Orbax takes a second.
+
+        return Checkpoints(self.path / "checkpoints")
 
     def config(self) -> ConfigDict:
         if not self._record.exists():
@@ -148,15 +158,30 @@ class RunFolder:
 
     def epochs(self) -> int:
         """How many the final model trains for."""
-        chosen = self.validation() if self.has_validation() else {}
-        return chosen.get("epochs", self.config().train.epochs)
+        return self.validation().get("epochs", self.config().train.epochs)
 
-    def check_finished(self) -> None:
+    def weights(self) -> Any:
+        """Those of the finished run."""
+        if self._weights.exists():
+            return read_tree(
+                self._weights, "Delete it: the last checkpoint has a copy."
+            )
         if (done := self.checkpoints.last_epoch()) < self.epochs():
             raise InputError(
                 f"Checkpoints in {self.path} reach epoch {done} of {self.epochs()}. "
                 "Delete its results.json, if any, and run its train command again."
             )
+        return self.checkpoints.restore("params")
+
+    def write_weights(self, params: Any) -> None:
+        write_tree(self._weights, params)
+
+    def calibration(self) -> tuple[float, Temperatures]:
+        """What is added to unseen classes' scores, and what all are then divided by."""
+        gamma, found = self.config().gamma, self.validation()
+        keys = ("temperature", "temperature_unseen")
+        temperatures = Temperatures(*(found.get(key, 1.0) for key in keys))
+        return found.get("gamma", gamma.unseen - gamma.seen), temperatures
 
     def log(self) -> list[dict[str, Any]]:
         if not self._log.exists():
@@ -179,6 +204,8 @@ class RunFolder:
         return self._validation.exists()
 
     def validation(self) -> dict[str, Any]:
+        if not self.has_validation():
+            return {}
         fix = "Delete it and results.json, and run train again."
         with reading(self._validation, fix):
             return dict(json.loads(self._validation.read_bytes()))

@@ -1,4 +1,4 @@
-"""Trials on classes held out of the seen: when to stop, gamma, and an estimate."""
+"""Trials on classes held out of the seen: stopping, calibration, an estimate."""
 
 import dataclasses
 from typing import Any, NamedTuple
@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hrt_jax.data.splits import validation_folds, validation_task
-from hrt_jax.evaluation.calibration import Margins, best_gamma, margins_of
+from hrt_jax.evaluation.calibration import best_gamma, margins_of
 from hrt_jax.evaluation.metrics import zero_shot_metrics
+from hrt_jax.evaluation.probabilities import best_temperature
 from hrt_jax.features.inputs import Features
 from hrt_jax.models import Params
 from hrt_jax.progress import note
@@ -41,16 +42,41 @@ def validate(learner: Learner, views: list[Features], run: RunFolder) -> dict[st
             found["epochs"] = round(np.mean([trial.best_epoch for trial in trials]))
     else:
         note("An estimate of the zero-shot accuracy needs four seen classes")
+    gamma = config.gamma.unseen - config.gamma.seen
     if not config.gamma.validation_classes:
-        return found
-    if (gamma := best_gamma([trial.margins for trial in trials])) is None:
+        return found | _temperatures(trials, gamma)
+    if (best := best_gamma([margins_of(*trial[:3]) for trial in trials])) is None:
         note("Validation has too few classes or images to choose gamma: see gamma.*")
-        return found
-    return found | {"gamma": gamma, "gamma_chosen_on": "validation"}
+        return found | _temperatures(trials, gamma)
+    # A trial on a handful of classes says little of the model that trains on all.
+    evidence = np.mean([np.sum(~trial.is_unseen) for trial in trials]) ** 2
+    gamma += float(
+        (best - gamma) * evidence / (evidence + config.gamma.prior_classes**2)
+    )
+    found |= {"gamma": gamma, "gamma_chosen_on": "validation"}
+    return found | _temperatures(trials, best)
+
+
+def _temperatures(trials: list["_Trial"], gamma: float) -> dict[str, float]:
+    among_all, among_unseen = [], []
+    for scores, labels, is_unseen, *_ in trials:
+        among_all.append((scores + gamma * is_unseen, labels))
+        new, columns = is_unseen[labels], np.flatnonzero(is_unseen)
+        among_unseen.append(
+            (scores[new][:, columns], np.searchsorted(columns, labels[new]))
+        )
+    if not (usual := best_temperature(among_all)):
+        return {}
+    return {
+        "temperature": usual,
+        "temperature_unseen": best_temperature(among_unseen) or usual,
+    }
 
 
 class _Trial(NamedTuple):
-    margins: Margins
+    scores: np.ndarray
+    labels: np.ndarray
+    is_unseen: np.ndarray
     accuracy: float
     """At the last epoch, as that of the best would flatter."""
     best_epoch: int
@@ -70,5 +96,6 @@ def _try(learner: Learner, views: list[Features], run: RunFolder) -> _Trial:
     can_stop = learner.config.train.patience and task.is_unseen.sum() > 1
     training = [view.take(task.train) for view in views]
     scores = score(learner.fit(training, run, watch=watch if can_stop else None))
-    margins = margins_of(scores, labels, task.is_unseen)
-    return _Trial(margins, accuracy(scores), best_epoch(run.log()))
+    return _Trial(
+        scores, labels, task.is_unseen, accuracy(scores), best_epoch(run.log())
+    )

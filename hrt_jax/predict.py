@@ -1,0 +1,89 @@
+"""Classifies image files, and the images below folders, with a finished run."""
+
+import argparse
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hrt_jax.cli import flags, predictions
+from hrt_jax.cli.command import Arguments, command
+from hrt_jax.errors import InputError
+from hrt_jax.progress import note
+
+if TYPE_CHECKING:
+    from hrt_jax.prediction import Prediction
+
+
+def _parser() -> flags.Parser:
+    parser = flags.Parser("predict", __doc__)
+    add = parser.add_argument
+    add("--workdir", type=Path, required=True, help="the run folder")
+    add("images", type=Path, nargs="+", metavar="IMAGE_OR_FOLDER")
+    add(
+        "--classes", type=Path, metavar="FILE", help="choose among this table's classes"
+    )
+    add("--top", type=int, default=3, help="classes to show (default: 3; 0 is all)")
+    form = parser.add_mutually_exclusive_group().add_argument
+    form("--json", action="store_true", help="print one line of JSON for each image")
+    form("--csv", action="store_true", help="print one row for each image")
+    add(
+        "--explain", type=Path, metavar="PAGE.html", help="also write a page of reasons"
+    )
+    return parser
+
+
+def _predictions(
+    args: argparse.Namespace, overrides: dict[str, str]
+) -> Iterator["Prediction"]:
+    from hrt_jax.prediction import predict
+    from hrt_jax.trained import TrainedRun
+
+    run = TrainedRun(args.workdir, flags.typed(overrides))
+    if not run.folder.has_validation():
+        note("This run had no validation, so its probabilities are not calibrated")
+    if not args.explain:
+        yield from predict(run, args.images, classes=args.classes, top=args.top)
+        return
+
+    from hrt_jax.report.explanation_page import write_explanations
+
+    for each in write_explanations(
+        run, args.images, args.explain, classes=args.classes, top=args.top
+    ):
+        shown = slice(args.top or None)
+        yield each._replace(
+            classes=each.classes[shown], probabilities=each.probabilities[shown]
+        )
+
+
+@command
+def main(argv: Arguments) -> None:
+    args, overrides = _parser().parse(argv)
+    if args.top < 0:
+        raise InputError(f"--top is {args.top}, but must not be negative.")
+    faults = 0
+
+    def readable(found: Iterable["Prediction"]) -> Iterator["Prediction"]:
+        nonlocal faults
+        for each in found:
+            if each.fault:
+                faults += 1
+                note(predictions.printable(f"{each.image}: {each.fault}"))
+            else:
+                yield each
+
+    form = (
+        predictions.as_json
+        if args.json
+        else predictions.as_csv
+        if args.csv
+        else predictions.as_table
+    )
+    for line in form(readable(_predictions(args, overrides))):
+        print(line, flush=True)
+    if faults:
+        raise InputError(f"{faults:,} of the images could not be classified.")
+
+
+if __name__ == "__main__":
+    main()

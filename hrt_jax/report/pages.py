@@ -1,0 +1,34 @@
+"""Fills the templates. A page is one file, runs no script and loads nothing."""
+
+import base64
+import functools
+import io
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from PIL import Image
+
+from hrt_jax.storage import atomic_write
+
+
+def write_page(path: Path, template: str, content: dict[str, Any]) -> None:
+    with atomic_write(path) as file:
+        for text in _templates().get_template(template).generate(content):
+            file.write(text.encode(errors="replace"))  # A file's name may be no text.
+
+
+def data_url(image: Image.Image, kind: str) -> str:
+    image.save(content := io.BytesIO(), kind, quality=85)
+    return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("hrt_jax.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )

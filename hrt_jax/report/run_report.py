@@ -1,0 +1,91 @@
+"""report.html: how a run went, where it fails, and some of its reasons."""
+
+import collections
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from hrt_jax.data import Task
+from hrt_jax.data.splits import members_of
+from hrt_jax.evaluation.calibration import margins_of, seen_unseen_curve
+from hrt_jax.evaluation.metrics import TITLES, calibrated_prediction
+from hrt_jax.explanation import explain_grids
+from hrt_jax.features.inputs import Features
+from hrt_jax.prediction import candidates
+from hrt_jax.report import plots
+from hrt_jax.report.explanation_page import CLASSES, card
+from hrt_jax.report.pages import write_page
+from hrt_jax.trained import TrainedRun
+
+WEAKEST, CONFUSIONS = 10, 3
+
+
+class WeakClass(NamedTuple):
+    name: str
+    is_unseen: bool
+    images: int
+    accuracy: float
+    confusions: list[tuple[str, int]]
+    """The classes that its images are taken for, and how many."""
+
+
+def write_report(
+    run: TrainedRun,
+    task: Task,
+    grids: Features,
+    scores: Float[np.ndarray, "test_image cls"],
+    results: dict[str, Any],
+) -> None:
+    labels = task.labels[task.test]
+    guesses = calibrated_prediction(scores, run.gamma * task.is_unseen)
+    curve = seen_unseen_curve(margins_of(scores, labels, task.is_unseen))
+    cards = []
+    if task.features is None:
+        examples = task.test[_examples(labels, guesses, task.is_unseen)]
+        paths = [task.images[index] for index in examples]
+        among = candidates(run, None)
+        found = explain_grids(run, paths, grids.take(examples), among, CLASSES)
+        for explanation, label in zip(found, task.labels[examples], strict=True):
+            cards.append(card(run, explanation, truth=task.class_names[label]))
+    point = run.gamma, results["gzsl_unseen"], results["gzsl_seen"]
+    content = {
+        "run": run,
+        "task": task,
+        "results": results,
+        "titles": TITLES,
+        "learning": plots.learning_curves(run.folder.log()),
+        "trade_off": curve and plots.seen_unseen_plot(curve, *point),
+        "weakest": weakest_classes(task, labels, guesses),
+        "cards": cards,
+    }
+    write_page(run.folder.report, "report.html", content)
+
+
+def weakest_classes(
+    task: Task, labels: Int[np.ndarray, " image"], guesses: Int[np.ndarray, " image"]
+) -> list[WeakClass]:
+    found = []
+    for label, members in enumerate(members_of(labels, len(task.class_names))):
+        wrong = guesses[members][guesses[members] != label]
+        if len(wrong):
+            others = collections.Counter(task.class_names[x] for x in wrong)
+            found.append(
+                WeakClass(
+                    task.class_names[label],
+                    bool(task.is_unseen[label]),
+                    len(members),
+                    100 * (1 - len(wrong) / len(members)),
+                    others.most_common(CONFUSIONS),
+                )
+            )
+    return sorted(found, key=lambda weak: weak.accuracy)[:WEAKEST]
+
+
+def _examples(
+    labels: np.ndarray, guesses: np.ndarray, is_unseen: np.ndarray
+) -> np.ndarray:
+    """A random right and a random wrong answer, for unseen and for seen classes."""
+    order = np.random.default_rng(0).permutation(len(labels))
+    kinds = 2 * ~is_unseen[labels] + (guesses != labels)
+    return order[np.unique(kinds[order], return_index=True)[1]]
