@@ -118,6 +118,7 @@ def base_config() -> ConfigDict:
                 "images_per_class": 0,
                 "min_epoch_steps": 0,
                 "patience": 0,
+                "calibrate": True,
                 "optimizer": "rmsprop",
                 "learning_rate": 1e-4,
                 "weight_decay": 1e-4,
@@ -182,11 +183,12 @@ _PATHS_OR_NAMES: dict[str, tuple[str, ...]] = {
 
 
 def is_local(field: str) -> bool:
-    """Whether a field tells of the machine, and may change when a run continues.
+    """Whether a field leaves the model as it is, and may change when a run continues.
 
     Data, weights and vectors are known by their content, so they may move.
     """
-    return field in (*_PATHS, *_PATHS_OR_NAMES) or field.startswith("compute.")
+    listed = (*_PATHS, *_PATHS_OR_NAMES, "train.calibrate")
+    return field in listed or field.startswith("compute.")
 
 
 def with_variant(

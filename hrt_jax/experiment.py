@@ -152,7 +152,9 @@ def _results(learner: Learner, scores: np.ndarray, run: RunFolder) -> Results:
 
 
 def _validates(config: ConfigDict) -> bool:
-    return bool(config.gamma.validation_classes or config.train.patience)
+    # A run that is itself a trial of settings needs no probabilities.
+    calibrates = config.train.calibrate and not config.data.validation_fold
+    return bool(config.gamma.validation_classes or config.train.patience or calibrates)
 
 
 def _locating(parts: PartRegions | None, grids: Features, run: RunFolder) -> Results:

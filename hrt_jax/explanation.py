@@ -121,17 +121,14 @@ def _terms(
 
     if reasons.attention is not None:
         names = run.semantics["attribute_names"].tolist()
-        values = map(tuple, vectors.T.tolist())
-        return list(map(Term, names, margins, over_grid(reasons.attention), values))  # type: ignore[arg-type]
+        values = zip(*vectors.tolist(), strict=True)
+        return list(map(Term, names, margins, over_grid(reasons.attention), values))
     if (weights := reasons.region_weights) is None:
         return []
     if parts is None:
         return [Term("region weights", sum(margins), over_grid(weights)[0])]
-    rows = zip(
-        part_names(run.config.data.name),
-        margins,
-        over_grid(np.eye(len(parts))),
-        weights.tolist(),
-        strict=True,
-    )
-    return [Term(*own, weight=weight) for *own, weight in rows if weight]  # type: ignore[misc]
+    names, maps = part_names(run.config.data.name), over_grid(np.eye(len(parts)))
+    return [
+        Term(names[part], margins[part], maps[part], weight=float(weights[part]))
+        for part in np.flatnonzero(weights)
+    ]

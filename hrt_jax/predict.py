@@ -39,8 +39,8 @@ def _predictions(
     from hrt_jax.trained import TrainedRun
 
     run = TrainedRun(args.workdir, flags.typed(overrides))
-    if not run.folder.has_validation():
-        note("This run had no validation, so its probabilities are not calibrated")
+    if "temperature" not in run.folder.validation():
+        note("This run's probabilities are not calibrated: see train.calibrate")
     if not args.explain:
         yield from predict(run, args.images, classes=args.classes, top=args.top)
         return

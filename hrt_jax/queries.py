@@ -39,15 +39,9 @@ def table_vectors(
         blank = np.full(len(names), "")
         scales = Scales(names, blank, blank, seen.min(0), seen.max(0), seen.mean(0))
         vectors = scales.filled(table, quiet=False).astype(np.float32)
-    known = {
-        name_key(without_number(x)) for x in (scales.column.tolist() if scales else ())
-    }
-    if unknown := [
-        x.name for x in table.columns if name_key(without_number(x.name)) not in known
-    ]:
-        note(
-            f"{table.path.name}: the run has no use for these columns: {listing(unknown)}"
-        )
+    known = set(map(_key, scales.column.tolist() if scales else ()))
+    if unknown := [x.name for x in table.columns if _key(x.name) not in known]:
+        note(f"{table.path.name}: the run does not use the columns {listing(unknown)}")
     if scales:
         scales.check_magnitude(table)
     return vectors
@@ -113,3 +107,7 @@ def _embed_names(config: ConfigDict, names: Sequence[str]) -> Vectors:
 
 def _by_names(semantics: Semantics) -> bool:
     return semantics["attribute_names"][0].startswith(NAME_DIMENSION)
+
+
+def _key(name: str) -> str:
+    return name_key(without_number(name))

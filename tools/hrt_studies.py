@@ -21,7 +21,7 @@ from hrt_jax.config_files import load_config
 
 Changes = Mapping[str, Any]
 
-SHORT = {"backbone.last_stride": 2, "train.epochs": 2}
+SHORT = {"backbone.last_stride": 2, "train.epochs": 2, "train.calibrate": False}
 SEEDS = 3  # For the whole model, which is a row of each study.
 COLUMNS = {
     "zsl_top1": "T1",

@@ -60,7 +60,7 @@ def load_upright(path: Path, size: int) -> Image.Image:
 
 
 def square_of(path: Path, crop: bool) -> tuple[float, float, float, float]:
-    """What the backbone sees: left, top, width and height, as fractions of the image."""
+    """What the backbone sees: left, top, width and height, as shares of the image."""
     with _open(path) as file:
         is_turned = file.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
         sides = file.size[::-1] if is_turned else file.size

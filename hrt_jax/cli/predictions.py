@@ -39,7 +39,7 @@ def as_csv(predictions: Iterable["Prediction"]) -> Iterator[str]:
 
 
 def printable(text: str) -> str:
-    """Escapes what a terminal would act on, and bytes of a file name that are no text."""
+    """Escapes what a terminal would act on, and a file name's stray bytes."""
     return "".join(
         ascii(x)[1:-1] if unicodedata.category(x) in ("Cc", "Cs") else x for x in text
     )

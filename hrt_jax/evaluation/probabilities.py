@@ -28,7 +28,7 @@ def probabilities(
 
 
 def best_temperature(folds: Sequence[tuple[Scores, Labels]]) -> float | None:
-    """The one under which the labels are most likely. None if the scores say nothing."""
+    """The one that makes the labels most likely. None if the scores say nothing."""
     from scipy.optimize import minimize_scalar  # Slow to import.
     from scipy.special import log_softmax
 

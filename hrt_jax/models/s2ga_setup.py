@@ -1,6 +1,7 @@
 """S2GA as a config describes it: its module, its input's whitening and its losses."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 from ml_collections import ConfigDict

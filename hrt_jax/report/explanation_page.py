@@ -75,7 +75,7 @@ def card(run: TrainedRun, explanation: Explanation, truth: str = "") -> dict[str
 
 
 def _heat(attention: Float[np.ndarray, "row column"]) -> Image.Image:
-    """A pixel for each patch: dark where attention is 0, and a yellow glow at its peak."""
+    """A pixel for each patch: dark where attention is 0, and yellow at its peak."""
     level = attention / max(attention.max(), 1e-30)
     stops = {0.0: (10, 12, 40, 135), 0.35: (235, 70, 40, 85), 1.0: (255, 235, 60, 150)}
     channels = [

@@ -55,8 +55,8 @@ class Scales(NamedTuple):
         ratios = found[telling] / trained[telling]
         if len(ratios) >= 3 and (ratios.max() < 0.02 or np.median(ratios) > 10):
             raise InputError(
-                f"The numbers in {table.path} reach {found[telling].max():g}, and those "
-                f"in training reached {trained[telling].max():g}. Use the same scale."
+                f"The numbers in {table.path} reach {found[telling].max():g}, but "
+                f"training's reached {trained[telling].max():g}. Use the same scale."
             )
 
     def refitted(self, table: ClassTable, is_seen: np.ndarray) -> "Scales":
