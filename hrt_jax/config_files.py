@@ -2,11 +2,13 @@
 
 import runpy
 import traceback
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from ml_collections import ConfigDict
 
-from hrt_jax.config import base_config, flatten
+from hrt_jax.config import base_config, flatten, with_changes
 from hrt_jax.errors import InputError
 
 _PACKAGE = Path(__file__).parent
@@ -31,8 +33,13 @@ def find_config(flag: str) -> tuple[Path, str]:
     )
 
 
-def load_config(name: str | Path) -> ConfigDict:
-    """The config that `--config NAME` gives, such as `custom` or `cub:released`."""
+def load_config(
+    name: str | Path, changes: Mapping[str, Any] | None = None
+) -> ConfigDict:
+    """The config that `--config NAME` gives, such as `custom` or `cub:released`.
+
+    `changes` sets fields by their dotted names.
+    """
     path, variant = find_config(str(name))
     try:
         get_config = runpy.run_path(str(path))["get_config"]
@@ -51,4 +58,4 @@ def load_config(name: str | Path) -> ConfigDict:
             "A config file's get_config(variant='') returns an edited "
             "hrt_jax.config.base_config()."
         ) from error
-    return complete
+    return with_changes(complete, changes or {})

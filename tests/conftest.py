@@ -1,7 +1,9 @@
+import functools
 import os
 
 import jax
 import pytest
+import shapes
 
 from hrt_jax.config_files import load_config
 
@@ -27,3 +29,16 @@ def float64():
 @pytest.fixture(scope="session")
 def config_of():
     return lambda name, variant="": load_config(f"{name}:{variant}")
+
+
+@pytest.fixture(scope="session")
+def shapes_root(tmp_path_factory):
+    return shapes.write(tmp_path_factory.mktemp("shapes"))
+
+
+@pytest.fixture(scope="session")
+def run_of(shapes_root, tmp_path_factory):
+    """From a model's name to its finished run folder, on `shapes_root`."""
+    return functools.cache(
+        lambda model: shapes.train(model, shapes_root, tmp_path_factory.mktemp(model))
+    )

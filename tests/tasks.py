@@ -17,6 +17,7 @@ SMALL = [
     "--config.backbone.image_size=16",
     "--config.model.primary_capsules=2",
     "--config.train.epochs=1",
+    "--config.train.calibrate=false",
 ]
 
 

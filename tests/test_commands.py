@@ -23,6 +23,7 @@ TINY = [
     "--config.model.primary_capsules=3",
     "--config.train.batch_size=6",
     "--config.train.epochs=3",
+    "--config.train.calibrate=false",
 ]
 
 

@@ -53,9 +53,10 @@ def card(run: TrainedRun, explanation: Explanation, truth: str = "") -> dict[str
     picture = load_upright(prediction.image, PICTURE_SIDE)
     picture.thumbnail((PICTURE_SIDE, PICTURE_SIDE))
     picture.info.clear()  # A comment or a colour profile of the original stays behind.
-    shown = list(terms)
-    if len(terms) > TERMS_FOR + TERMS_AGAINST:
-        against = [term for term in terms[-TERMS_AGAINST:] if term.margin < 0]
+    # An attribute that both classes share decides nothing.
+    shown = [term for term in terms if term.margin]
+    if len(shown) > TERMS_FOR + TERMS_AGAINST:
+        against = [term for term in shown[-TERMS_AGAINST:] if term.margin < 0]
         shown = shown[: TERMS_FOR + TERMS_AGAINST - len(against)] + against
     listed = sum(term.margin for term in shown)
     return {
@@ -75,8 +76,8 @@ def card(run: TrainedRun, explanation: Explanation, truth: str = "") -> dict[str
 
 
 def _heat(attention: Float[np.ndarray, "row column"]) -> Image.Image:
-    """A pixel for each patch: dark where attention is 0, and yellow at its peak."""
-    level = attention / max(attention.max(), 1e-30)
+    """A pixel for each patch: dark where attention is lowest, yellow at its peak."""
+    level = (attention - attention.min()) / max(np.ptp(attention), 1e-30)
     stops = {0.0: (10, 12, 40, 135), 0.35: (235, 70, 40, 85), 1.0: (255, 235, 60, 150)}
     channels = [
         np.interp(level, list(stops), x) for x in zip(*stops.values(), strict=True)
