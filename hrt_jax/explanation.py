@@ -120,7 +120,7 @@ def _terms(
         )
 
     if reasons.attention is not None:
-        names = run.semantics["attribute_names"].tolist()
+        names = run.attribute_names
         values = zip(*vectors.tolist(), strict=True)
         return list(map(Term, names, margins, over_grid(reasons.attention), values))
     if (weights := reasons.region_weights) is None:

@@ -43,6 +43,10 @@ class TrainedRun:
         return self.semantics["class_names"].tolist()
 
     @property
+    def attribute_names(self) -> list[str]:
+        return self.semantics["attribute_names"].tolist()
+
+    @property
     def results(self) -> dict[str, Any]:
         """What results.json holds."""
         return self.folder.results() or {}

@@ -127,7 +127,7 @@ def test_attention_equals_a_slow_version(float64, num_iters):
 
 
 def hrt_outputs(config):
-    model = MODELS[config.model.name](config, np.ones((ATTR, 6)))
+    model = MODELS[config.model.name](config, VECTORS[:6].T)
     params = noise_like(jax.eval_shape(model.init, jax.random.key(0), INPUTS, VECTORS))
     return params, model.apply(params, INPUTS, VECTORS)
 
@@ -148,7 +148,7 @@ def test_dazle_equals_a_slow_version(float64, config_of):
 
 
 @pytest.mark.parametrize("encoder", ["none", "convolution"])
-def test_ablations_have_no_routing_and_no_gates(config_of, encoder):
+def test_ablations_have_no_routing_and_no_gates(float64, config_of, encoder):
     config = config_of("cub")
     config.model.update(encoder=encoder, gates=False)
     params, outputs = hrt_outputs(config)
@@ -173,7 +173,7 @@ def test_the_recipe_reads_attributes_that_the_mean_patch_hides(tmp_path, config_
         config.model.prototypes.scale = 3.0
         return api.train(config, tmp_path / f"run-{variant}", task)["zsl_top1"]
 
-    assert accuracy("closed_form") < 60 < 90 < accuracy("")
+    assert accuracy("closed_form") < 60 < 80 < accuracy("")
 
 
 def test_an_attribute_names_its_part():

@@ -104,13 +104,13 @@ def test_a_map_lies_over_the_patch_that_it_weights(
     assert (columns.mean(), rows.mean()) == pytest.approx(peak, abs=5)
 
 
-def test_attention_follows_the_part(run_of, tmp_path):
-    run = api.TrainedRun(run_of("dazle"))
-    for cell in (1, 5, 6):
-        shapes.draw(("red", "blue"), (cell, 4)).save(path := tmp_path / "photo.png")
-        [found] = api.explain(run, path)
-        maps = {term.name: term.attention for term in found.terms}
-        assert maps["red block"][divmod(cell, 3)] == maps["red block"].max()
+@pytest.mark.parametrize("cell", [1, 5, 6])
+def test_a_map_stands_out_in_the_cells_that_hold_something(run_of, tmp_path, cell):
+    shapes.draw(("red", "blue"), (cell, 4)).save(path := tmp_path / "photo.png")
+    [found] = api.explain(api.TrainedRun(run_of("dazle")), path)
+    logs = np.log([term.attention for term in found.terms]).reshape(-1, 9)
+    oddness = np.abs(logs - np.median(logs, axis=1, keepdims=True)).sum(axis=0)
+    assert set(oddness.argsort()[-2:]) == {cell, 4}
 
 
 def test_a_page_overwrites_no_image_and_no_report(run_of, shapes_root):

@@ -2,6 +2,9 @@
 
 from hrt_jax.models.closed_form import build_closed_form
 from hrt_jax.models.hrt import HRT, HrtOutputs
+from hrt_jax.models.hrt_decoder import Decoder
+from hrt_jax.models.hrt_encoder import AttributeRouting, PatchRouting
+from hrt_jax.models.hrt_plus import AttributeAttention
 from hrt_jax.models.hrt_plus_setup import build_hrt_plus
 from hrt_jax.models.hrt_setup import build_hrt
 from hrt_jax.models.records import Classes, Inputs, Model, Params
@@ -22,10 +25,14 @@ __all__ = [
     "MODELS",
     "NEED_ATTRIBUTE_VECTORS",
     "S2GA",
+    "AttributeAttention",
+    "AttributeRouting",
     "Classes",
+    "Decoder",
     "HrtOutputs",
     "Inputs",
     "Model",
     "Params",
+    "PatchRouting",
     "S2gaOutputs",
 ]

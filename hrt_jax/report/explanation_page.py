@@ -78,7 +78,7 @@ def card(run: TrainedRun, explanation: Explanation, truth: str = "") -> dict[str
 def _heat(attention: Float[np.ndarray, "row column"]) -> Image.Image:
     """A pixel for each patch: dark where attention is lowest, yellow at its peak."""
     level = (attention - attention.min()) / max(np.ptp(attention), 1e-30)
-    stops = {0.0: (10, 12, 40, 135), 0.35: (235, 70, 40, 85), 1.0: (255, 235, 60, 150)}
+    stops = {0.0: (10, 12, 40, 110), 0.2: (235, 70, 40, 110), 1.0: (255, 235, 60, 170)}
     channels = [
         np.interp(level, list(stops), x) for x in zip(*stops.values(), strict=True)
     ]

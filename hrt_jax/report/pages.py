@@ -3,10 +3,12 @@
 import base64
 import functools
 import io
+import re
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 from PIL import Image
 
 from hrt_jax.storage import atomic_write
@@ -25,10 +27,17 @@ def data_url(image: Image.Image, kind: str) -> str:
 
 @functools.cache
 def _templates() -> jinja2.Environment:
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.PackageLoader("hrt_jax.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["breakable"] = _breakable
+    return environment
+
+
+def _breakable(name: str) -> Markup:
+    """Lets a line end inside `has_wing_color::red`."""
+    return Markup("<wbr>").join(re.split(r"(?<=[_:/])(?!:)", name))
