@@ -16,6 +16,7 @@ from hrt_jax.errors import InputError
 from hrt_jax.evaluation.calibration import margins_of, seen_unseen_curve
 from hrt_jax.evaluation.metrics import retrieval_map, zero_shot_metrics
 from hrt_jax.evaluation.probabilities import calibration_error
+from hrt_jax.evaluation.scoring import across_images
 from hrt_jax.features.inputs import Features
 from hrt_jax.features.supply import from_images, supply_for, views_of
 from hrt_jax.models import MODELS, NEED_ATTRIBUTE_VECTORS
@@ -134,14 +135,15 @@ def _results(learner: Learner, scores: np.ndarray, run: RunFolder) -> Results:
     (gamma, temperatures), labels = run.calibration(), task.labels[task.test]
     metrics = zero_shot_metrics(scores, labels, task.is_unseen, gamma)
     lifted = scores + (gamma * task.is_unseen).astype(scores.dtype)
+    ranking = across_images(learner.model, scores, ~task.is_unseen)
     curve = seen_unseen_curve(margins_of(scores, labels, task.is_unseen))
     images, seconds = (sum(x[key] for x in run.log()) for key in ("images", "seconds"))
     return {
         **metrics._asdict(),
         "ausuc": curve and curve.area(),
         "calibration_error": calibration_error(lifted, labels, temperatures.all),
-        "retrieval_map_50": retrieval_map(scores, labels, task.is_unseen, 0.5),
-        "retrieval_map_100": retrieval_map(scores, labels, task.is_unseen, 1.0),
+        "retrieval_map_50": retrieval_map(ranking, labels, task.is_unseen, 0.5),
+        "retrieval_map_100": retrieval_map(ranking, labels, task.is_unseen, 1.0),
         "gamma": gamma,
         "epochs": run.epochs(),
         **run.validation(),

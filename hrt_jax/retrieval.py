@@ -8,7 +8,7 @@ import numpy as np
 from hrt_jax import queries
 from hrt_jax.data.image_folders import Images, named_images
 from hrt_jax.errors import InputError
-from hrt_jax.evaluation.scoring import scorer
+from hrt_jax.evaluation.scoring import across_images, scorer
 from hrt_jax.features.inputs import Features
 from hrt_jax.report.picture_grid import MAX_PICTURES, picture_grid
 from hrt_jax.semantics.names import match_names
@@ -58,7 +58,11 @@ def retrieve(
         raise InputError(f"A grid holds at most {MAX_PICTURES} images. Lower --top.")
     grids = run.stored_grids(paths)
     features = Features(lambda x: run.regions(grids[x]), np.arange(len(grids)))
-    scores = scorer(config, run.model, features, run.normalized(vectors))(run.params)
+    seen = semantics["class_vectors"][~semantics["is_unseen"]]
+    vectors = run.normalized(np.concatenate([vectors, seen]))
+    scores = scorer(config, run.model, features, vectors)(run.params)
+    is_seen = np.arange(len(vectors)) >= len(titles)
+    scores = across_images(run.model, scores, is_seen)[:, ~is_seen]
     rankings = {
         title: [
             (paths[x], float(own[x])) for x in np.argsort(-own, kind="stable")[:top]

@@ -271,7 +271,7 @@ def test_unreadable_images_stop_the_command_before_it_writes(root, tmp_path):
         run(tmp_path / "run", "--config=custom")
 
 
-def test_hrt_retrieves_by_some_attributes(finished, root):
+def test_images_are_retrieved_by_some_attributes(finished, root):
     query = {"Red": "yes", "green": "0", "blue": "no"}
     [ranking] = retrieve(
         TrainedRun(finished[0]), [root], attributes=query, top=10

@@ -90,6 +90,21 @@ def test_a_table_of_the_unseen_classes_gives_the_zero_shot_accuracy(
     assert 100 * np.mean(right) == pytest.approx(run.results["zsl_top1"])
 
 
+@pytest.mark.parametrize("model", ["hrt", "dazle"])
+def test_logits_are_retrieved_from_the_seen_classes_mean(run_of, shapes_root, model):
+    run = api.TrainedRun(run_of(model))
+    found = api.retrieve(run, shapes_root, classes=shapes_root / "classes.csv")
+    seen = [dict(found[name]) for name in shapes.KINDS if name not in shapes.UNSEEN]
+    means = [np.mean([scores[path] for scores in seen]) for path in seen[0]]
+    np.testing.assert_allclose(means, 0, atol=1e-4)
+    best = [
+        path.parent.name == name
+        for name in shapes.UNSEEN
+        for path in [x for x, _ in found[name] if x.parent.name in shapes.UNSEEN][:10]
+    ]
+    assert 100 * np.mean(best) == pytest.approx(run.results["retrieval_map_100"])
+
+
 def test_the_runs_own_table_changes_nothing(command, shapes_root):
     flags = [shapes_root / "images/red-lime", "--csv"]
     assert command(*flags, "--classes", shapes_root / "classes.csv") == command(*flags)

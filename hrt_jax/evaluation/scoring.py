@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from ml_collections import ConfigDict
 
 from hrt_jax.compilation import compile_for
@@ -72,3 +72,14 @@ def scorer(
         return scores
 
     return score
+
+
+def across_images(
+    model: Model,
+    scores: Float[np.ndarray, "image cls"],
+    is_seen: Bool[np.ndarray, " cls"],
+) -> Float[np.ndarray, "image cls"]:
+    """Scores that can rank images. Logits are measured from the seen classes' mean."""
+    if not model.gives_logits:
+        return scores
+    return scores - scores.mean(axis=1, keepdims=True, where=is_seen)

@@ -46,7 +46,7 @@ def build_hrt(
         shares = outputs.attribute_scores[:, None] * unit_length(class_vectors[chosen])
         return Reasons(shares, jnp.zeros(chosen.shape), outputs.attention)
 
-    return Model(init, apply, terms, explain=explain)
+    return Model(init, apply, terms, explain=explain, gives_logits=True)
 
 
 def _module(config: ConfigDict, *, word_dim: int) -> HRT:

@@ -58,3 +58,5 @@ class Model(NamedTuple):
     """(weights, class vectors) -> what `apply` needs of them, for any images."""
     explain: Callable[[Any, Any, Int[Array, "batch chosen"]], Reasons] = no_reasons
     """(the record from `apply`, embedded classes, some for each image) -> why."""
+    gives_logits: bool = False
+    """Whether only the differences between one image's scores mean anything."""
