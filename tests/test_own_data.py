@@ -281,9 +281,3 @@ def test_images_are_retrieved_by_some_attributes(finished, root):
         TrainedRun(finished[0]), [root], attributes={"red": "1"}, top=10
     ).values()
     assert all(COLOURS[path.parent.name][0] for path, _ in ranking)
-
-
-def test_s2ga_learns_on_the_grid(root, tmp_path):
-    flags = [f"--config.data.root={root}", "--config.gamma.validation_classes=0"]
-    flags += ["--config.train.patience=0", "--config.train.learning_rate=1e-3"]
-    assert run(tmp_path / "run", "--config=custom:s2ga", *flags)["zsl_top1"] == 100

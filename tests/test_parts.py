@@ -10,7 +10,7 @@ import tiny_cub
 from PIL import Image, ImageDraw, ImageOps
 from tasks import fails, read, run, weights
 
-from hrt_jax import evaluate, retrieve
+from hrt_jax import api, evaluate, retrieve
 from hrt_jax.data.part_annotations import CUB_PARTS, NABIRDS_PARTS, _fractions
 from hrt_jax.features.inputs import Row
 from hrt_jax.parts import locator
@@ -131,6 +131,7 @@ def test_annotated_parts_train_and_stop_early(finished, capsys):
     assert (
         len((workdir / "log.jsonl").read_text().splitlines()) == results["epochs"] < 9
     )
+    assert results["epochs"] > 1  # The first is already right, and ties with the next.
     evaluate.main([f"--workdir={workdir}", "--json"])
     assert json.loads(capsys.readouterr().out) == results
 
@@ -178,6 +179,23 @@ def test_parts_need_annotations_and_the_whole_image(root, tmp_path):
         )
     with fails("backbone.crop=false"):
         train(root, tmp_path / "run", "--config.backbone.crop=true")
+
+
+def test_new_photos_are_explained_by_located_parts(finished, root):
+    run = api.TrainedRun(finished[0])
+    task = read("cub", root)
+    images = task.images[::9]
+    for found, points in zip(
+        api.explain(run, images), task.parts.locations(images), strict=True
+    ):
+        assert found.prediction.classes[0] == found.prediction.image.parent.name
+        terms = {term.name: term for term in found.terms}
+        assert terms.keys() == {"head", "tail"}
+        assert sum(term.weight for term in found.terms) == pytest.approx(1)
+        lead = sum(term.margin for term in found.terms) + found.gamma
+        assert lead == pytest.approx(np.subtract(*found.scores), abs=1e-5)
+        x, y = (4 * points[~np.isnan(points[:, 0])][0]).astype(int)
+        assert terms["head"].attention.argmax() == 4 * y + x
 
 
 def ranked(capsys, *flags):

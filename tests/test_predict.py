@@ -36,6 +36,11 @@ def command(run_of, capsys):
 
 
 @every_model
+def test_new_combinations_are_recognised(run_of, model):
+    assert api.TrainedRun(run_of(model)).results["zsl_top1"] >= 80
+
+
+@every_model
 def test_predictions_agree_with_the_results(run_of, model):
     run = api.TrainedRun(run_of(model))
     task = load_task(run.config)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from hrt_jax import evaluate
+from hrt_jax import api, evaluate
 from hrt_jax.features import extraction
 
 
@@ -20,3 +20,11 @@ def test_format_1_gives_its_results_from_its_own_shards(
     evaluate.main([f"--workdir={workdir}", "--json"])
     expected = json.loads(Path(workdir, "results.json").read_text())
     assert json.loads(capsys.readouterr().out).items() >= expected.items()
+
+
+def test_format_1_predicts(tmp_path):
+    shutil.unpack_archive(Path(__file__).parent / "data/format1.zip", tmp_path)
+    run = api.TrainedRun(tmp_path / "test")
+    [found] = api.predict(run, next(tmp_path.rglob("*.jpg")), top=0)
+    assert sorted(found.classes) == sorted(run.class_names)
+    assert sum(found.probabilities) == pytest.approx(1)

@@ -113,7 +113,7 @@ def _statistics(model: Model, batches: Batches, classes: Classes) -> Params:
 
 
 def best_epoch(log: list[dict[str, Any]]) -> int:
-    """The first epoch with the best watched score. 0 before any."""
+    """That of the first entry with the best watched score. 0 before any."""
     return max(log, key=lambda x: x.get("score", 0), default={"epoch": 0})["epoch"]
 
 

@@ -96,6 +96,6 @@ def _try(learner: Learner, views: list[Features], run: RunFolder) -> _Trial:
     can_stop = learner.config.train.patience and task.is_unseen.sum() > 1
     training = [view.take(task.train) for view in views]
     scores = score(learner.fit(training, run, watch=watch if can_stop else None))
-    return _Trial(
-        scores, labels, task.is_unseen, accuracy(scores), best_epoch(run.log())
-    )
+    # Of epochs that tie, as they do on few images, the last has the best fit.
+    epoch = best_epoch(run.log()[::-1])
+    return _Trial(scores, labels, task.is_unseen, accuracy(scores), epoch)
