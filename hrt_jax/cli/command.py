@@ -24,6 +24,7 @@ def command(work: Callable[[Arguments], None]) -> Callable[..., None]:
             jax.config.update(
                 "jax_compilation_cache_dir", str(cache_dir() / "compiled")
             )
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
         # Orbax logs tracebacks of the faults that it also raises.
         logging.getLogger("absl").setLevel(logging.CRITICAL)
         try:

@@ -24,7 +24,7 @@ def task_from_arrays(
     attribute_names: Sequence[str] | None = None,
     seed: int = 0,
 ) -> Task:
-    """A task for `experiment.train`. A memory map is read, and never copied whole.
+    """A task for `train`. A memory map is read, and never copied whole.
 
     Args:
         features: (image, channel) or (image, region, channel).

@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 
 import numpy as np
-import scipy.io
+import scipy
 
 from hrt_jax.data import xlsa17
 from hrt_jax.data.task import FeatureArrays, FeatureMaps, Request, Task

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import scipy.sparse
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from hrt_jax.data import tfds
 from hrt_jax.data.image_folders import image_names, visible_entries
@@ -156,4 +155,4 @@ def _groups(
     graph = scipy.sparse.coo_array(
         (np.ones(len(links)), np.array(links).T), (len(images),) * 2
     )
-    return connected_components(graph, directed=False)[1]
+    return scipy.sparse.csgraph.connected_components(graph, directed=False)[1]

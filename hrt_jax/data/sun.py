@@ -1,6 +1,6 @@
 """The SUN attribute database, with the proposed split."""
 
-import scipy.io
+import scipy
 
 from hrt_jax.archives import Archive
 from hrt_jax.data import xlsa17

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.io
+import scipy
 from jaxtyping import Float, Int
 
 from hrt_jax.archives import Archive

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.io
-import scipy.sparse
+import scipy
 
 from hrt_jax.config import require_choice
 from hrt_jax.data.category_splits import SPLITS, category_task

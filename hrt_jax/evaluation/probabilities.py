@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int
 
 Scores = Float[np.ndarray, "image cls"]
@@ -29,9 +30,6 @@ def probabilities(
 
 def best_temperature(folds: Sequence[tuple[Scores, Labels]]) -> float | None:
     """The one that makes the labels most likely. None if the scores say nothing."""
-    from scipy.optimize import minimize_scalar  # Slow to import.
-    from scipy.special import log_softmax
-
     folds = [(x, labels) for x, labels in folds if len(labels) and x.shape[1] > 1]
     count = sum(len(labels) for _, labels in folds)
     if not (spread := sum(x.std(axis=1).sum() for x, _ in folds) / max(count, 1)):
@@ -42,12 +40,15 @@ def best_temperature(folds: Sequence[tuple[Scores, Labels]]) -> float | None:
     def cost(log_temperature: float) -> float:
         total = 0.0
         for scores, labels in folds:
-            logs = log_softmax(scores / (spread * np.exp(log_temperature)), axis=1)
+            cooled = scores / (spread * np.exp(log_temperature))
+            logs = scipy.special.log_softmax(cooled, axis=1)
             own = logs[np.arange(len(labels)), labels]
             total -= ((1 - doubt) * own + doubt * logs.mean(axis=1)).sum(dtype=float)
         return total
 
-    found = minimize_scalar(cost, bounds=(-7, 4), options={"xatol": 1e-3})
+    found = scipy.optimize.minimize_scalar(
+        cost, bounds=(-7, 4), options={"xatol": 1e-3}
+    )
     return float(spread * np.exp(found.x))
 
 

@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jaxtyping import Array, Float, Int
 from ml_collections import ConfigDict
 
@@ -79,8 +80,6 @@ def _relevance(
     vectors: Vectors, means: Means, settings: ConfigDict
 ) -> Float[np.ndarray, " attr"]:
     """The factor for each attribute under which the class means are most likely."""
-    from scipy.optimize import minimize  # Slow to import; prediction does without.
-
     some = np.random.default_rng(0).permutation(len(vectors))[:RELEVANCE_CLASSES]
     vectors, scatter = vectors[some], means[some] @ means[some].T
 
@@ -94,7 +93,7 @@ def _relevance(
         )
         return likelihood + RELEVANCE_PRIOR * (logs**2).sum()
 
-    found = minimize(
+    found = scipy.optimize.minimize(
         jax.jit(jax.value_and_grad(cost)),
         np.zeros(vectors.shape[1]),
         jac=True,
