@@ -9,9 +9,11 @@ import tiny_cub
 from PIL import Image
 from tasks import read, real_data, run, weights
 
+from hrt_jax import api
 from hrt_jax.data import category_splits, xlsa17
 from hrt_jax.data.category_splits import CUB_UNSEEN, NABIRDS_NODES, NABIRDS_UNSEEN
 from hrt_jax.errors import InputError
+from hrt_jax.parts import locator
 
 FILES = ["sun_aakbdcgfpksytcwj.jpg", "antelope_10001.jpg", "x.jpg", "y.jpg", "z.JPG"]
 
@@ -140,6 +142,9 @@ def nabirds(tmp_path_factory):
         write_lines(root / f"nabirds/{file}.txt", pairs)
     for leaf in parents:
         write_image(root / f"nabirds/images/{leaf}/a.jpg")
+    (root / "nabirds/parts").mkdir()
+    points = ((f"id-{x} {y}", f"1 1 {int(y != 8)}") for x in parents for y in range(11))
+    write_lines(root / "nabirds/parts/part_locs.txt", points)
     write_lines(root / "words.txt", ((f"bird{x}", f"{x} 1") for x in NABIRDS_NODES))
     return root
 
@@ -158,6 +163,19 @@ def test_nabirds_merges_leaves_into_species_described_by_their_names(
     assert task.class_names[task.is_unseen.argmax()] == unseen
     assert task.labels[0] == task.labels[-1] == 0
     assert task.class_vectors[0].tolist() == [23, 1]
+
+
+def test_nabirds_trains_on_six_parts_and_explains_by_them(
+    nabirds, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(locator, "STEPS", 100)
+    flags = [f"--config.data.root={nabirds}", "--config.backbone.image_size=32"]
+    flags += [f"--config.semantics.attribute_vectors={nabirds / 'words.txt'}"]
+    flags += ["--config.train.min_epoch_steps=1"]
+    results = run(tmp_path, "--config=nabirds_s2ga", *flags)
+    assert results["locator_accuracy"] is not None
+    [found] = api.explain(api.TrainedRun(tmp_path), nabirds / "nabirds/images/3000")
+    assert {x.name for x in found.terms} == {"head", "back", "belly", "breast", "wing"}
 
 
 def test_a_benchmarks_classes_can_come_from_a_table_or_a_matrix(nabirds, tmp_path):

@@ -10,7 +10,7 @@ import scipy.io
 import tiny_cub
 from tasks import fails, read, run
 
-from hrt_jax import evaluate, experiment
+from hrt_jax import api, evaluate, experiment
 from hrt_jax.config import base_config
 from hrt_jax.data import task_from_arrays
 from hrt_jax.errors import InputError
@@ -166,6 +166,18 @@ def test_zsl_gans_parts_and_text(zsl_gan, split, unseen):
     assert (regions[..., -1] == 10 * (task.labels[:, None] + 1) + np.arange(7)).all()
     assert np.flatnonzero(task.is_unseen).tolist() == unseen
     assert task.class_vectors.shape == (4, 3 - len(unseen))
+
+
+@pytest.mark.parametrize("variant", ["", "printed"])
+def test_s2ga_trains_on_zsl_gans_parts(zsl_gan, tmp_path_factory, variant):
+    workdir = tmp_path_factory.mktemp("run")
+    flags = [f"--config.data.features={zsl_gan}", "--config.train.epochs=2"]
+    flags += ["--config.gamma.validation_classes=0", "--config.train.patience=0"]
+    run(workdir, f"--config=cub_s2ga:{variant}", *flags)
+    first, last = api.TrainedRun(workdir).folder.log()
+    assert last["loss"] < first["loss"]
+    with pytest.raises(InputError, match="no backbone"):
+        api.predict(api.TrainedRun(workdir), "photo.jpg")
 
 
 def test_a_pickle_runs_no_code(zsl_gan):
