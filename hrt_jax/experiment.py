@@ -22,10 +22,9 @@ from hrt_jax.features.supply import from_images, supply_for, views_of
 from hrt_jax.models import MODELS, NEED_ATTRIBUTE_VECTORS
 from hrt_jax.parts.regions import PartRegions, part_regions
 from hrt_jax.progress import note
-from hrt_jax.queries import table_vectors
+from hrt_jax.queries import read_classes
 from hrt_jax.report.run_report import write_report
 from hrt_jax.semantics.attribute_vectors import load_attribute_vectors
-from hrt_jax.semantics.table import read_class_table
 from hrt_jax.storage import sha256_of_arrays
 from hrt_jax.trained import TrainedRun
 from hrt_jax.training.learner import Learner
@@ -125,8 +124,7 @@ def embed_classes(
 ) -> dict[str, Float[np.ndarray, " attr"]]:
     """Each class of a table as a vector, by the transform that the run has fitted."""
     run = RunFolder(Path(workdir).expanduser())
-    classes = read_class_table(Path(table).expanduser())
-    vectors = table_vectors(run.config(), run.semantics(), classes)
+    classes, vectors = read_classes(run.config(), run.semantics(), table)
     return dict(zip(classes.names, vectors, strict=True))
 
 

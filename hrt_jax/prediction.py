@@ -13,8 +13,7 @@ from hrt_jax.data.image_folders import Images, named_images
 from hrt_jax.evaluation.probabilities import probabilities
 from hrt_jax.evaluation.scoring import runner
 from hrt_jax.features.inputs import Row
-from hrt_jax.semantics.names import name_key, without_number
-from hrt_jax.semantics.table import read_class_table
+from hrt_jax.semantics.names import bare_key
 from hrt_jax.trained import TrainedRun
 
 
@@ -60,13 +59,17 @@ def candidates(run: TrainedRun, classes: str | Path | None) -> Candidates:
     names, is_unseen = run.class_names, run.semantics["is_unseen"]
     if classes is None:
         return Candidates(names, run.semantics["class_vectors"], is_unseen)
-    table = read_class_table(Path(classes).expanduser())
-    seen = {name_key(without_number(x)) for x in itertools.compress(names, ~is_unseen)}
-    return Candidates(
-        list(table.names),
-        queries.table_vectors(run.config, run.semantics, table),
-        np.array([name_key(without_number(x)) not in seen for x in table.names]),
-    )
+    table, vectors = queries.read_classes(run.config, run.semantics, classes)
+    seen = set(map(bare_key, itertools.compress(names, ~is_unseen)))
+    is_new = np.array([bare_key(name) not in seen for name in table.names])
+    for index in np.flatnonzero(is_new).tolist():
+        if table.is_unseen[index] is False:
+            raise table.fault(
+                index,
+                f"split is seen, but the run saw no class {table.names[index]}. Spell "
+                "it as in training, or write unseen.",
+            )
+    return Candidates(list(table.names), vectors, is_new)
 
 
 def run_model(

@@ -1,5 +1,6 @@
 """What a user asks a run for, as class vectors on the run's scale."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -8,15 +9,15 @@ from jaxtyping import Float
 from ml_collections import ConfigDict
 
 from hrt_jax.data import data_root
-from hrt_jax.data.class_vectors import NAME_DIMENSION
+from hrt_jax.data.class_vectors import NAME_DIMENSION, check_class_vectors
 from hrt_jax.errors import InputError, listing
 from hrt_jax.progress import note
 from hrt_jax.semantics.attribute_vectors import embed_phrases
 from hrt_jax.semantics.cells import read_cell
 from hrt_jax.semantics.columns import Column
-from hrt_jax.semantics.names import match_names, name_key, plain_words, without_number
+from hrt_jax.semantics.names import bare_key, match_names, plain_words
 from hrt_jax.semantics.scales import Scales
-from hrt_jax.semantics.table import ClassTable
+from hrt_jax.semantics.table import ClassTable, read_class_table
 from hrt_jax.semantics.transform import Transform
 
 Semantics = Mapping[str, np.ndarray]
@@ -24,7 +25,20 @@ Semantics = Mapping[str, np.ndarray]
 Vectors = Float[np.ndarray, "cls attr"]
 
 
-def table_vectors(
+def read_classes(
+    config: ConfigDict, semantics: Semantics, path: str | Path
+) -> tuple[ClassTable, Vectors]:
+    table = read_class_table(
+        Path(os.path.expanduser(path)),
+        classes=semantics["class_names"].tolist(),
+        attributes=_titles(semantics),
+    )
+    vectors = _table_vectors(config, semantics, table)
+    check_class_vectors(table.names, vectors)
+    return table, vectors
+
+
+def _table_vectors(
     config: ConfigDict, semantics: Semantics, table: ClassTable
 ) -> Vectors:
     """Columns are matched by name. A benchmark's own attributes are not scaled."""
@@ -39,8 +53,8 @@ def table_vectors(
         blank = np.full(len(names), "")
         scales = Scales(names, blank, blank, seen.min(0), seen.max(0), seen.mean(0))
         vectors = scales.filled(table, quiet=False).astype(np.float32)
-    known = set(map(_key, scales.column.tolist() if scales else ()))
-    if unknown := [x.name for x in table.columns if _key(x.name) not in known]:
+    known = set(map(bare_key, _titles(semantics)))
+    if unknown := [x.name for x in table.columns if bare_key(x.name) not in known]:
         note(f"{table.path.name}: the run does not use the columns {listing(unknown)}")
     if scales:
         scales.check_magnitude(table)
@@ -76,14 +90,7 @@ def described_class(
         and not transform.vocabulary.apply([description]).any()
     ):
         raise InputError("No seen class's description has any of these words.")
-    if transform.scales or transform.vocabulary:
-        titles = (
-            list(dict.fromkeys(transform.scales.column.tolist()))
-            if transform.scales
-            else []
-        )
-    else:
-        titles = semantics["attribute_names"].tolist()
+    titles = _titles(semantics)
     fix = f"It has {listing(titles) or 'none'}."
     positions = match_names(
         attributes, titles, problem="The run has no attribute", fix=fix
@@ -94,10 +101,13 @@ def described_class(
         Column(title, [read_cell(cells.get(index, ""))], place, [1], {"."})
         for index, title in enumerate(titles)
     )
+    if transform.scales:
+        for column in columns:
+            _check_words(column, transform.scales)
     table = ClassTable(
         place, (1,), ("query",), "class", (None,), columns, (description,)
     )
-    return table_vectors(config, semantics, table)
+    return _table_vectors(config, semantics, table)
 
 
 def _embed_names(config: ConfigDict, names: Sequence[str]) -> Vectors:
@@ -109,5 +119,17 @@ def _by_names(semantics: Semantics) -> bool:
     return semantics["attribute_names"][0].startswith(NAME_DIMENSION)
 
 
-def _key(name: str) -> str:
-    return name_key(without_number(name))
+def _titles(semantics: Semantics) -> list[str]:
+    """The attribute columns that the run reads."""
+    scales, vocabulary, _ = Transform.from_arrays(semantics)
+    if scales:
+        return list(dict.fromkeys(scales.column.tolist()))
+    return [] if vocabulary else semantics["attribute_names"].tolist()
+
+
+def _check_words(column: Column, scales: Scales) -> None:
+    words = scales.word[scales.column == column.name].tolist()
+    if any(words) and (given := column.words()[0]):
+        problem = f"The run's {column.name} has no value"
+        fix = f"It has {listing(words)}."
+        match_names(given.values(), words, problem=problem, fix=fix)

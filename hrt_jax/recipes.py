@@ -59,7 +59,6 @@ def best_config(variant: str) -> ConfigDict:
     """Ours throughout, chosen on validation classes: see docs/results.md."""
     config = base_config()
     config.backbone.name = "facebook/dinov2-small"
-    config.backbone.crop = False
     config.semantics.power = 0.7
     config.semantics.normalize = "centre"
     # Unseen classes stay out of training, so one that is added later fares the same.

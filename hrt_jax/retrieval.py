@@ -1,5 +1,6 @@
 """Zero-shot retrieval: which images best fit a class?"""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -12,7 +13,6 @@ from hrt_jax.evaluation.scoring import across_images, scorer
 from hrt_jax.features.inputs import Features
 from hrt_jax.report.picture_grid import MAX_PICTURES, picture_grid
 from hrt_jax.semantics.names import match_names
-from hrt_jax.semantics.table import read_class_table
 from hrt_jax.trained import TrainedRun
 
 
@@ -22,22 +22,30 @@ def retrieve(
     *,
     name: str | None = None,
     classes: str | Path | None = None,
-    attributes: Mapping[str, str] | None = None,
+    attributes: Mapping[str, str | float] | None = None,
     description: str = "",
     top: int = 0,
-    grid: Path | None = None,
+    grid: str | Path | None = None,
 ) -> dict[str, list[tuple[Path, float]]]:
     """For each query, the images (files, or those below folders) and their scores.
 
     The arguments are the retrieve command's. `top=0` keeps all.
     """
+    if bool(name or classes) == bool(attributes or description):
+        raise InputError(
+            "Say what to look for: --class or --classes, or else --attribute or "
+            "--description."
+        )
+    if top < 0:
+        raise InputError(f"--top is {top}, but must not be negative.")
+    grid = Path(os.path.expanduser(grid)) if grid else None
+    if grid and grid.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
+        raise InputError(f"--grid takes a name that ends in .png, not {grid}.")
+
     config, semantics = run.config, run.semantics
     if classes:
-        table = read_class_table(Path(classes).expanduser())
-        titles, vectors = (
-            list(table.names),
-            queries.table_vectors(config, semantics, table),
-        )
+        table, vectors = queries.read_classes(config, semantics, classes)
+        titles = list(table.names)
         if name:
             fix = "Name one of its rows."
             rows = match_names(
@@ -47,9 +55,9 @@ def retrieve(
     elif name:
         titles, vectors = [name], queries.known_class(semantics, name)
     else:
-        attributes = attributes or {}
-        vectors = queries.described_class(config, semantics, attributes, description)
-        said = [*(f"{key}={value}" for key, value in attributes.items()), description]
+        cells = {key: str(value) for key, value in (attributes or {}).items()}
+        vectors = queries.described_class(config, semantics, cells, description)
+        said = [*(f"{key}={value}" for key, value in cells.items()), description]
         titles = [", ".join(filter(None, said))]
 
     paths = _image_paths(images, grid)

@@ -1,11 +1,11 @@
 """Ranks images for a class, a row of attributes or a description, best first."""
 
-import argparse
 import json
 from pathlib import Path
 
 from hrt_jax.cli import flags
 from hrt_jax.cli.command import Arguments, command
+from hrt_jax.cli.predictions import printable
 from hrt_jax.errors import InputError
 
 
@@ -37,24 +37,23 @@ def _parser() -> flags.Parser:
     return parser
 
 
-def _check(args: argparse.Namespace) -> None:
-    if bool(args.name or args.classes) == bool(args.attribute or args.description):
-        raise InputError(
-            "Say what to look for: --class or --classes, or else --attribute or "
-            "--description."
-        )
-    if bad := [text for text in args.attribute if "=" not in text]:
-        raise InputError(f"--attribute takes NAME=VALUE, not {bad[0]!r}.")
-    if args.top < 0:
-        raise InputError(f"--top is {args.top}, but must not be negative.")
-    if args.grid and args.grid.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
-        raise InputError(f"--grid takes a name that ends in .png, not {args.grid}.")
+def _attributes(texts: list[str]) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for text in texts:
+        name, has_value, value = text.rpartition("=")
+        if not has_value:
+            raise InputError(f"--attribute takes NAME=VALUE, not {text!r}.")
+        if values.setdefault(name, value) != value:
+            raise InputError(
+                f"--attribute sets {name} twice. Set it once; commas join its words."
+            )
+    return values
 
 
 @command
 def main(argv: Arguments) -> None:
     args, overrides = _parser().parse(argv)
-    _check(args)
+    attributes = _attributes(args.attribute)
 
     from hrt_jax import retrieval
     from hrt_jax.trained import TrainedRun
@@ -64,19 +63,18 @@ def main(argv: Arguments) -> None:
         args.images,
         name=args.name,
         classes=args.classes,
-        attributes=dict(text.rsplit("=", 1) for text in args.attribute),
+        attributes=attributes,
         description=args.description,
         top=args.top,
         grid=args.grid,
     )
     for query, ranking in rankings.items():
         if not args.json:
-            print(query)
+            print(printable(query))
         for rank, (path, score) in enumerate(ranking, 1):
             entry = {"query": query, "rank": rank, "image": str(path), "score": score}
-            print(
-                json.dumps(entry) if args.json else f"{rank:>5} {score:>9.3f}  {path}"
-            )
+            line = printable(f"{rank:>5} {score:>9.3f}  {path}")
+            print(json.dumps(entry) if args.json else line)
 
 
 if __name__ == "__main__":

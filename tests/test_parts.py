@@ -223,6 +223,8 @@ def test_retrieval_needs_no_annotation_and_no_training_data(
     for query in (
         [f"--classes={table}"],
         [f"--attribute={x}={y}" for x, y in row.items()],
+        [f"--attribute={x}={y}%" for x, y in row.items()],
+        [f"--attribute={x}={'yes' if y else 'no'}" for x, y in row.items()],
     ):
         assert [x["score"] for x in ranked(capsys, *flags, *query)] == [
             x["score"] for x in best
@@ -236,6 +238,8 @@ def test_retrieval_needs_no_annotation_and_no_training_data(
         (["--class=Bird11"], "no class: Bird11 .is it 1.Bird1"),
         (["--attribute=head_rd=1"], "no attribute: head_rd .is it head_red"),
         (["--attribute=head_red=much"], "'much' is not a number"),
+        (["--attribute=head_red=1"], "reach 1, but training's reached 100"),
+        (["--attribute=head_red=5", "--attribute=head_red=9"], "sets head_red twice"),
         (["--description=A red bird"], "learned from no descriptions"),
         (["--class=Bird1", "--config.backbone.image_size=32"], "another config"),
     ],

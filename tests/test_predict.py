@@ -131,6 +131,63 @@ def test_missing_and_unknown_attributes_are_named(
     assert "does not use the columns legs" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("first", ["", "id", "number"])
+def test_the_names_are_found_behind_row_numbers_and_attributes(
+    command, shapes_root, tmp_path, first
+):
+    rows = [x.split(",") for x in shapes.table(shapes.KINDS).splitlines()]
+    rows[0][0] = "species"
+    (path := tmp_path / "new.csv").write_text(
+        "\n".join(
+            ",".join([str(number or first), *row[::-1]])
+            for number, row in enumerate(rows)
+        )
+    )
+    image = shapes_root / "images/red-lime/0.png"
+    assert command(image, "--classes", path) == command(image)
+
+
+def test_rows_that_cannot_be_as_they_say_are_named(
+    command, run_of, shapes_root, tmp_path, capsys
+):
+    image, path = shapes_root / "images/red-red/0.png", tmp_path / "new.csv"
+    text = shapes.table({"red-rd": ("red", "red"), "twin": ("red", "red")})
+    path.write_text(text)
+    api.predict(api.TrainedRun(run_of("closed_form")), image, classes=path)
+    assert "tell them apart: (red-rd, twin)" in capsys.readouterr().err
+    path.write_text(text.replace("red-rd,", "red-rd,seen"))
+    with fails("row 2: split is seen, but the run saw no class red-rd"):
+        command(image, "--classes", path)
+    path.write_text(text.replace("yes", "100", 1).replace("yes", "1"))
+    with fails("column red block: the numbers reach 100"):
+        command(image, "--classes", path)
+
+
+def test_flags_and_empty_folders_may_stand_between_images(
+    command, shapes_root, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    image = shutil.copy(shapes_root / "images/red-red/0.png", "~$a.png")
+    (tmp_path / "empty").mkdir()
+    assert command(image, "--top=1", "empty", image) == 2 * command(image, "--top=1")
+    with fails("no image below empty"):
+        command("empty")
+
+
+def test_a_query_from_python_is_checked(shapes_root, tmp_path):
+    root = shutil.copytree(shapes_root, tmp_path / "data")
+    rows = (f"{name},{x},{y}\n" for name, (x, y) in shapes.KINDS.items())
+    (root / "classes.csv").write_text("class,block,stripes\n" + "".join(rows))
+    run = api.TrainedRun(shapes.train("closed_form", root, tmp_path / "run"))
+    row = {"block": "Red", "stripes": "blue"}
+    [found] = api.retrieve(run, root, attributes=row, top=10).values()
+    assert {path.parent.name for path, _ in found} == {"red-blue"}
+    with pytest.raises(api.InputError, match=r"block has no value: rad .is it red"):
+        api.retrieve(run, root, attributes={"block": "rad"})
+    with pytest.raises(api.InputError, match="Say what to look for"):
+        api.retrieve(run, root, name="red-red", attributes=row)
+
+
 def test_the_three_forms_say_the_same(command, shapes_root):
     folder = shapes_root / "images/red-lime"
     lines = list(map(json.loads, command(folder, "--json", "--top=2").splitlines()))

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import os
 import sys
 from collections.abc import Callable, Sequence
 
@@ -29,10 +30,16 @@ def command(work: Callable[[Arguments], None]) -> Callable[..., None]:
         logging.getLogger("absl").setLevel(logging.CRITICAL)
         try:
             work(argv)
+        except BrokenPipeError:  # As after `| head`. Python flushes again at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(141)
         except (InputError, OSError) as error:
             sys.exit(f"error: {error}")
         except KeyboardInterrupt:
-            print("\nStopped. The same command continues.", file=sys.stderr)
+            print(
+                "\nStopped. What was stored is kept for the same command.",
+                file=sys.stderr,
+            )
             sys.exit(130)
 
     return main

@@ -37,7 +37,7 @@ class Parser(argparse.ArgumentParser):
         self, argv: Sequence[str] | None
     ) -> tuple[argparse.Namespace, dict[str, str]]:
         """Returns the ordinary flags, and the text given for each config field."""
-        flags, rest = self.parse_known_args(argv)
+        flags, rest = self.parse_known_intermixed_args(argv)
         overrides = {}
         while rest:
             flag, has_value, text = rest.pop(0).partition("=")

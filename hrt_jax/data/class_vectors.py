@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -32,13 +33,13 @@ def with_class_vectors(task: Task, semantics: ConfigDict, root: Path) -> Task:
     return _from_table(task, Path(source), semantics.text_dim) if source else task
 
 
-def check_class_vectors(task: Task) -> None:
+def check_class_vectors(names: Sequence[str], vectors: np.ndarray) -> None:
     """Raises on values that are not finite, and names classes that are alike."""
-    is_finite = np.isfinite(task.class_vectors).all(axis=1)
-    if broken := [task.class_names[x] for x in np.flatnonzero(~is_finite)]:
+    is_finite = np.isfinite(vectors).all(axis=1)
+    if broken := [names[x] for x in np.flatnonzero(~is_finite).tolist()]:
         raise InputError(f"These classes' vectors are not finite: {listing(broken)}.")
     names_of = collections.defaultdict(list)
-    for name, vector in zip(task.class_names, task.class_vectors, strict=True):
+    for name, vector in zip(names, vectors, strict=True):
         names_of[vector.tobytes()].append(name)
     if twins := [f"({listing(x)})" for x in names_of.values() if len(x) > 1]:
         note(

@@ -21,9 +21,16 @@ Images = str | Path | Iterable[str | Path]
 def named_images(images: Images) -> list[Path]:
     """In the order given. A file is listed whether or not it can be read."""
     names = [images] if isinstance(images, str | Path) else images
-    paths = (Path(name).expanduser() for name in names)
-    found = ([x / y for y in image_names(x)] if x.is_dir() else [x] for x in paths)
-    return [path for group in found for path in group]
+    paths = [Path(os.path.expanduser(name)) for name in names]
+    groups = [[x / y for y in _names_below(x)] if x.is_dir() else [x] for x in paths]
+    empty = listing(str(x) for x, group in zip(paths, groups, strict=True) if not group)
+    if not paths:
+        raise InputError("The list of images is empty. Name a file or a folder.")
+    if not any(groups):
+        raise InputError(f"There is no image below {empty}. Check the path.")
+    if empty:
+        note(f"Skipping folders without images: {empty}")
+    return [path for group in groups for path in group]
 
 
 def find_images(folder: Path) -> tuple[Path, ...]:
@@ -34,6 +41,12 @@ def image_names(folder: Path) -> list[str]:
     """The images' paths below `folder`, with slashes and in order."""
     if not folder.is_dir():
         raise InputError(f"There is no folder {folder}. Check the path.")
+    if not (names := _names_below(folder)):
+        raise InputError(f"There is no image below {folder}. Check the path.")
+    return names
+
+
+def _names_below(folder: Path) -> list[str]:
     names, others = [], collections.Counter[str]()
     for name in _walk(str(folder), "", frozenset()):
         suffix = os.path.splitext(name)[1].lower()
@@ -44,8 +57,6 @@ def image_names(folder: Path) -> list[str]:
     if others:
         kinds = listing(f"{count:,} {suffix}" for suffix, count in others.most_common())
         note(f"Skipping files in {folder} that are not images: {kinds}")
-    if not names:
-        raise InputError(f"There is no image below {folder}. Check the path.")
     return names
 
 

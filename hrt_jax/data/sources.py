@@ -53,7 +53,7 @@ def load_task(
     data = config.data
     task = task or _read(config, fetch_words)
     task = with_class_vectors(task, config.semantics, data_root(data))
-    check_class_vectors(task)
+    check_class_vectors(task.class_names, task.class_vectors)
     if data.validation_fold:
         return validation_task(task, data.validation_fold, seed=data.seed)
     return task

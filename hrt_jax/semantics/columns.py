@@ -47,6 +47,9 @@ class Column:
             and len(flags) < 2
         )
 
+    def says_yes(self) -> bool:
+        return any(x and x.is_flag and x.readings["."] for x in self.entries)
+
     def words(self) -> list[dict[str, str] | None]:
         """Each class's values, by their keys: `red, blue` is two. None is unknown."""
         values: list[dict[str, str] | None] = []
@@ -69,7 +72,7 @@ class Column:
             if entry.unit != unit:
                 cause = f"has another unit than row {self.rows[given[0][0]]}"
                 self._refuse(index, cause, "Give the whole column in one unit.")
-        if any(entry.is_flag for _, entry in given):
+        if self.says_yes():
             for index in np.flatnonzero((values < 0) | (values > 1)).tolist():
                 fix = "Beside yes and no, a number is a share from 0 to 1."
                 self._refuse(index, "stands beside a yes", fix)

@@ -41,22 +41,24 @@ def without_number(name: str) -> str:
     return re.sub(r"^\d+\.\s*(?=[^\W\d])", "", name)
 
 
+def bare_key(name: str) -> str:
+    return name_key(without_number(name))
+
+
 def match_names(
     wanted: Iterable[str], known: Sequence[str], *, problem: str, fix: str
 ) -> list[int]:
     """Each wanted name's position in `known`. Raises with all that have none."""
-    bare = collections.Counter(name_key(without_number(name)) for name in known)
+    bare = collections.Counter(map(bare_key, known))
     positions = {
         key: index
         for index, name in enumerate(known)
-        if bare[key := name_key(without_number(name))] == 1
+        if bare[key := bare_key(name)] == 1
     } | {name_key(name): index for index, name in enumerate(known)}
     found: dict[int, str] = {}
     unknown = []
     for name in wanted:
-        index = positions.get(
-            name_key(name), positions.get(name_key(without_number(name)))
-        )
+        index = positions.get(name_key(name), positions.get(bare_key(name)))
         if index is None:
             unknown.append(name)
         elif found.setdefault(index, name) != name:

@@ -50,13 +50,21 @@ class Scales(NamedTuple):
     def check_magnitude(self, table: ClassTable) -> None:
         """Raises on fractions where training had percentages, or the reverse."""
         found = np.nan_to_num(np.abs(self._read(table, quiet=True))).max(axis=0)
-        trained = np.maximum(np.abs(self.low), np.abs(self.high))
-        telling = (found > 0) & (trained > 0) & (self.word == "")
+        trained = np.maximum(np.abs(self.low), np.abs(self.high)) * (self.word == "")
+        telling = (found > 0) & (trained > 0)
         ratios = found[telling] / trained[telling]
-        if len(ratios) >= 3 and (ratios.max() < 0.02 or np.median(ratios) > 10):
+        shares = trained == 1
+        percentages = (trained > 10) & (trained.max() <= 100)
+        if (
+            (len(ratios) >= 3 and (ratios.max() < 0.02 or np.median(ratios) > 10))
+            or (percentages.sum() >= 3 and 0 < found[percentages].max() <= 1)
+            or (shares.sum() >= 3 and found[shares].max() > 10)
+        ):
+            worst = np.flatnonzero(telling)[np.abs(np.log(ratios)).argmax()]
             raise InputError(
-                f"The numbers in {table.path} reach {found[telling].max():g}, but "
-                f"training's reached {trained[telling].max():g}. Use the same scale."
+                f"{table.path}, column {self.column[worst]}: the numbers reach "
+                f"{found[worst]:g}, but training's reached {trained[worst]:g}. Use the "
+                "same scale, or yes and no."
             )
 
     def refitted(self, table: ClassTable, is_seen: np.ndarray) -> "Scales":
@@ -79,7 +87,8 @@ class Scales(NamedTuple):
             if any(words := self.word[own].tolist()):
                 values[:, own] = _word_values(column, words, quiet)
             else:
-                values[:, own] = _numbers(column, self.unit[own][0])[:, None]
+                unit, high = self.unit[own][0], self.high[own][0]
+                values[:, own] = _numbers(column, unit, high)[:, None]
         return values
 
 
@@ -137,8 +146,13 @@ def _candidates(
         yield spellings[key], "", _mentions(cells, key)
 
 
-def _numbers(column: Column, unit: str) -> np.ndarray:
+def _numbers(column: Column, unit: str, high: float) -> np.ndarray:
+    """`unit` and `high` are training's. Its plain numbers may be percentages."""
     values, found = column.numbers()
+    if not unit and found == "%" and high <= 100:
+        return values * (100 if high > 1 else 1)
+    if not unit and 1 < high < np.inf and column.says_yes():
+        return values * high
     if found != unit and np.nan_to_num(values).any():
         raise InputError(
             f"{column.path}, column {column.name}: the unit is {found or 'none'}, and "

@@ -26,6 +26,8 @@ class Sheet(NamedTuple):
 
 
 def read_sheet(path: Path) -> Sheet:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
     with reading(path, _SAVE_AGAIN):
         check_limits(path, size=path.stat().st_size)
         if zipfile.is_zipfile(path):

@@ -2,12 +2,13 @@
 
 import dataclasses
 import itertools
+from collections.abc import Collection
 from pathlib import Path
 
 from hrt_jax.errors import InputError
 from hrt_jax.semantics.cells import Cell, cell_text, read_cell
 from hrt_jax.semantics.columns import Column, decimal_marks
-from hrt_jax.semantics.names import name_key
+from hrt_jax.semantics.names import bare_key, name_key
 from hrt_jax.semantics.sheets import Sheet, read_sheet
 
 MAX_CLASSES = 10_000
@@ -15,6 +16,7 @@ MAX_ATTRIBUTES = 5_000
 _IS_UNSEEN = {"seen": False, "train": False, "unseen": True, "test": True, "": None}
 _ROW_NUMBERS = {"", "#", "id", "classid", "index", "no", "nr", "unnamed0"}
 _REMARKS = {"note", "notes", "remark", "remarks", "comment", "comments"}
+_DESCRIPTIONS = {"description", "descriptions"}
 _SUMMARIES = {"total", "totals", "sum", "mean", "average", "grandtotal"}
 
 
@@ -35,18 +37,23 @@ class ClassTable:
         return InputError(f"{self.path}, row {self.rows[index]}: {message}")
 
 
-def read_class_table(path: Path) -> ClassTable:
+def read_class_table(
+    path: Path, *, classes: Collection[str] = (), attributes: Collection[str] = ()
+) -> ClassTable:
+    """A run's `classes` and `attributes` help to find the column of names."""
     sheet = read_sheet(path)
     rows = tuple(line.number for line in sheet.rows)
     _check_shape(path, sheet)
     columns = _named_columns(path, sheet)
-    names_column = _class_column(columns)
+    names_column = _class_column(
+        _likely_names(columns, classes, attributes) if classes else columns
+    )
     names = tuple(map(cell_text, columns.pop(names_column)))
     splits, descriptions = (
         tuple(map(cell_text, columns.pop(title))) if title else ()
         for title in (
             _split_column(path, columns),
-            _titled(columns, "description", "descriptions"),
+            _titled(columns, *_DESCRIPTIONS),
         )
     )
     entries = {
@@ -121,6 +128,22 @@ def _class_column(columns: dict[str, list[Cell]]) -> str:
         if name_key(title) == "class" and len(set(cells)) == len(cells):
             return title
     return next(iter(columns))
+
+
+def _likely_names(
+    columns: dict[str, list[Cell]],
+    classes: Collection[str],
+    attributes: Collection[str],
+) -> dict[str, list[Cell]]:
+    """Without attributes, and without numbers unless the run's classes are such."""
+    taken = {*map(bare_key, attributes), *_REMARKS, *_DESCRIPTIONS, "split"}
+    free = {x: cells for x, cells in columns.items() if bare_key(x) not in taken}
+    worded = {
+        title: cells
+        for title, cells in free.items()
+        if not all(cell_text(cell).isdigit() for cell in cells)
+    }
+    return (free if all(map(str.isdigit, classes)) else worded) or free or columns
 
 
 def _titled(columns: dict[str, list[Cell]], *keys: str) -> str | None:

@@ -80,7 +80,7 @@ class RunFolder:
         ]:
             raise InputError(
                 f"{self.path} holds a run of another config: {'; '.join(changes)}. "
-                "Name another --workdir, or repeat that run's settings to continue it."
+                "Keep that run's settings, or train in another --workdir."
             )
 
     def check_apart_from(self, config: ConfigDict) -> None:
