@@ -16,7 +16,7 @@ MODELS = {
     "closed_form": ("custom:closed_form", {}),
     "s2ga": ("custom:s2ga", {"train.patience": 0, "train.learning_rate": 1e-3}),
     "hrt": ("demo", {"backbone.crop": True, "model.primary_capsules": 2}),
-    "dazle": ("demo", {"model.name": "dazle", "train.learning_rate": 1e-2}),
+    "dazle": ("demo", {"model.name": "dazle", "loss.weights.regression": 0.0}),
 }
 
 
