@@ -1,8 +1,6 @@
 """Classifies image files, and the images below folders, with a finished run."""
 
 import argparse
-import io
-import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -81,8 +79,6 @@ def main(argv: Arguments) -> None:
         if args.csv
         else predictions.as_table
     )
-    if args.csv and isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
     for line in form(readable(_predictions(args, overrides))):
         print(line, flush=True)
     if faults:

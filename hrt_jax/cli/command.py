@@ -1,6 +1,7 @@
 """What every command does before and after its work."""
 
 import functools
+import io
 import logging
 import os
 import sys
@@ -21,6 +22,8 @@ def command(work: Callable[[Arguments], None]) -> Callable[..., None]:
     @functools.wraps(work)
     def main(argv: Arguments = None) -> None:
         reuse_freed_memory()
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
         if not jax.config.values["jax_compilation_cache_dir"]:
             jax.config.update(
                 "jax_compilation_cache_dir", str(cache_dir() / "compiled")
