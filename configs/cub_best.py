@@ -1,6 +1,7 @@
 """Our most accurate recipe, HRT+ on dinov2-small, on CUB's proposed split.
 
 python -m hrt_jax.train --config configs/cub_best.py
+python -m hrt_jax.train --config configs/cub_best.py:large         at 336 px
 python -m hrt_jax.train --config configs/cub_best.py:no_routing
 python -m hrt_jax.train --config configs/cub_best.py:closed_form   the baseline
 

@@ -2,8 +2,8 @@
 
 python -m hrt_jax.train --config configs/custom.py --config.data.root=my_data
 
-docs/own-data.md describes the folder. The variants are `no_routing`, `closed_form`
-and `s2ga`.
+docs/own-data.md describes the folder. The variants are `large`, `no_routing`,
+`closed_form` and `s2ga`.
 """
 
 from ml_collections import ConfigDict

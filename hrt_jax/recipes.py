@@ -35,6 +35,7 @@ DAZLE = {
 }
 _PLAIN_PROTOTYPES = flatten({"model": {"prototypes": base_config().model.prototypes}})
 BEST_VARIANTS: dict[str, dict[str, Any]] = {
+    "large": {"backbone.image_size": 336},
     "no_routing": {"model.inverted_iterations": 1},
     "closed_form": _PLAIN_PROTOTYPES
     | {
