@@ -21,6 +21,7 @@ Images = str | Path | Iterable[str | Path]
 def named_images(images: Images) -> list[Path]:
     """In the order given. A file is listed whether or not it can be read."""
     names = [images] if isinstance(images, str | Path) else images
+    # Path's own expanduser raises on a file named like `~$a.jpg`.
     paths = [Path(os.path.expanduser(name)) for name in names]
     groups = [[x / y for y in _names_below(x)] if x.is_dir() else [x] for x in paths]
     empty = listing(str(x) for x, group in zip(paths, groups, strict=True) if not group)

@@ -55,11 +55,10 @@ class Scales(NamedTuple):
         ratios = found[telling] / trained[telling]
         shares = trained == 1
         percentages = (trained > 10) & (trained.max() <= 100)
-        if (
-            (len(ratios) >= 3 and (ratios.max() < 0.02 or np.median(ratios) > 10))
-            or (percentages.sum() >= 3 and 0 < found[percentages].max() <= 1)
-            or (shares.sum() >= 3 and found[shares].max() > 10)
-        ):
+        all_off = len(ratios) >= 3 and (ratios.max() < 0.02 or np.median(ratios) > 10)
+        too_small = percentages.sum() >= 3 and 0 < found[percentages].max() <= 1
+        too_large = shares.sum() >= 3 and found[shares].max() > 10
+        if all_off or too_small or too_large:
             worst = np.flatnonzero(telling)[np.abs(np.log(ratios)).argmax()]
             raise InputError(
                 f"{table.path}, column {self.column[worst]}: the numbers reach "
