@@ -14,6 +14,7 @@ from hrt_jax.recipes import HRT_VARIANTS
 def get_config(variant: str = "") -> ConfigDict:
     config = base_config()
     config.data.name = "awa2"
+    config.backbone.bfloat16 = True
     # The paper's.
     config.backbone.name = "timm/resnet101.tv_in1k"
     config.backbone.last_stride = 2  # 7x7 patches.

@@ -18,6 +18,7 @@ from hrt_jax.recipes import DAZLE, HRT_VARIANTS, start_from_attributes
 def get_config(variant: str = "") -> ConfigDict:
     config = base_config()
     config.data.name = "cub"
+    config.backbone.bfloat16 = True
     # The paper's.
     config.backbone.name = "timm/resnet101.tv_in1k"
     config.backbone.last_stride = 1

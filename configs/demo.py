@@ -16,7 +16,6 @@ def get_config(variant: str = "") -> ConfigDict:
     config.backbone.name = "random-filters"
     config.backbone.image_size = 96  # 6x6 patches.
     config.compute.extraction_batch_size = 50
-    config.compute.chunk_size = 5
 
     # Ours, chosen on validation classes.
     config.model.primary_capsules = 16

@@ -6,13 +6,16 @@ from typing import Any
 import jax
 
 from hrt_jax.allocator import release_freed_memory
+from hrt_jax.precision import using
 
 # By default XLA gives sums to a library and splits long ones in two, and both keep it
 # from fusing a sum with the product before it; routing is little else. It also drops
 # the barriers of `models.layers.unfused`. The options change speed, not results.
-_CPU_OPTIONS: dict[str, str | bool] = {
+_CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     "xla_disable_hlo_passes": "tree_reduction_rewriter,cse_barrier_expander",
+    "xla_cpu_prefer_vector_width": 512,  # Where the CPU has such vectors.
+    "xla_cpu_enable_fast_min_max": True,
 }
 
 
@@ -24,7 +27,7 @@ def compile_for(
 ) -> jax.stages.Compiled:
     """Compiles `function` for arguments shaped like `example`."""
     jitted = jax.jit(function, donate_argnums=(0,) if donate_first else ())
-    with jax.default_matmul_precision(precision):
+    with using(precision):
         lowered = jitted.lower(*example)
     options = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
     release_freed_memory()

@@ -50,6 +50,7 @@ def base_config() -> ConfigDict:
                 "image_size": 224,
                 "last_stride": 1,
                 "crop": True,
+                "bfloat16": False,
             },
             "features": {"dir": "", "second_view": False, "regions": "grid"},
             "model": {
@@ -61,6 +62,7 @@ def base_config() -> ConfigDict:
                 "patch_routing": "em",
                 "em_iterations": 5,
                 "em_background": True,
+                "em_inverse_temperature": 1e-3,
                 "patch_norm": True,
                 "inverted_iterations": 2,
                 "vote_softmax": True,
@@ -128,8 +130,8 @@ def base_config() -> ConfigDict:
                 "cut_after_epoch": 33,
             },
             "compute": {
-                "chunk_size": 1,
-                "matmul_precision": "default",
+                "chunk_size": 0,
+                "matmul_precision": "auto",
                 "extraction_batch_size": 8,
             },
         }
@@ -152,7 +154,13 @@ CHOICES: dict[str, tuple[Any, ...]] = {
     "loss.regression": ("mean", "sum"),
     "train.optimizer": ("rmsprop", "adam"),
     "train.schedule": ("step", "cosine"),
-    "compute.matmul_precision": ("default", "bfloat16", "tensorfloat32", "float32"),
+    "compute.matmul_precision": (
+        "auto",
+        "default",
+        "bfloat16",
+        "tensorfloat32",
+        "float32",
+    ),
 }
 # Every other number is at least 0, but for gamma.
 _POSITIVE = (
@@ -169,7 +177,6 @@ _POSITIVE = (
     "train.epochs",
     "train.batch_size",
     "train.learning_rate",
-    "compute.chunk_size",
     "compute.extraction_batch_size",
 )
 _PATHS = ("data.root", "data.features", "features.dir")

@@ -11,6 +11,8 @@ HRT_VARIANTS = {
     "released": {
         "model.patch_routing": "mean",
         "features.second_view": True,
+        "backbone.bfloat16": False,
+        "compute.matmul_precision": "float32",
     },
     "printed": {
         "model.unit_patches": False,
@@ -60,6 +62,7 @@ def best_config(variant: str) -> ConfigDict:
     """Ours throughout, chosen on validation classes: see docs/results.md."""
     config = base_config()
     config.backbone.name = "facebook/dinov2-small"
+    config.backbone.bfloat16 = True
     config.semantics.power = 0.7
     config.semantics.normalize = "centre"
     # Unseen classes stay out of training, so one that is added later fares the same.
@@ -83,6 +86,7 @@ def s2ga_config(variant: str) -> ConfigDict:
     config = base_config()
     config.model.name = "s2ga"
     config.backbone.name = "facebook/dinov2-small"
+    config.backbone.bfloat16 = True
     config.backbone.crop = False
     config.features.regions = "annotated"
     # For class names only.

@@ -1,5 +1,6 @@
 """One record for a backbone's network, weights and preprocessing, and its loaders."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -22,6 +23,7 @@ from hrt_jax.backbones import (
 )
 from hrt_jax.backbones.images import Preprocessing
 from hrt_jax.errors import InputError
+from hrt_jax.precision import using
 from hrt_jax.pretrained import Checkpoint, Pretrained
 
 Network = Callable[[Any, Array], tuple[Array, Array]]
@@ -35,6 +37,8 @@ class Backbone:
     preprocessing: Preprocessing
     identity: dict[str, Any]
     """What tells this network and its weights from any other."""
+    bfloat16: bool = False
+    """Whether a device that gains by it multiplies in bfloat16."""
 
     @property
     def recipe(self) -> dict[str, Any]:
@@ -42,13 +46,16 @@ class Backbone:
         recipe = self.identity | dataclasses.asdict(self.preprocessing)
         if self.preprocessing.crop:  # The usual way goes without saying.
             del recipe["crop"]
+        if self.bfloat16:
+            recipe["bfloat16"] = True
         return json.loads(json.dumps(recipe))
 
     def __call__(
         self, pixels: UInt8[np.ndarray, "batch size size 3"]
     ) -> tuple[Float[Array, "batch patch channel"], Float[Array, "batch channel"]]:
         """Returns each image's patches, row by row, and one vector for all of it."""
-        return _run(self.network, self.preprocessing, self.weights, pixels)
+        with using("auto") if self.bfloat16 else contextlib.nullcontext():
+            return _run(self.network, self.preprocessing, self.weights, pixels)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -63,7 +70,12 @@ def _run(
 
 
 def load_backbone(
-    name: str, *, image_size: int = 224, last_stride: int = 1, crop: bool = True
+    name: str,
+    *,
+    image_size: int = 224,
+    last_stride: int = 1,
+    crop: bool = True,
+    bfloat16: bool = False,
 ) -> Backbone:
     """Loads a ResNet or a DINOv2 by hub name or from a folder, or `random-filters`.
 
@@ -72,7 +84,7 @@ def load_backbone(
     """
     backbone = _load(name, image_size, last_stride)
     preprocessing = dataclasses.replace(backbone.preprocessing, crop=crop)
-    return dataclasses.replace(backbone, preprocessing=preprocessing)
+    return dataclasses.replace(backbone, preprocessing=preprocessing, bfloat16=bfloat16)
 
 
 def _load(name: str, image_size: int, last_stride: int) -> Backbone:

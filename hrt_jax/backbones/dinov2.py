@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from hrt_jax.precision import product
+
 
 class Affine(NamedTuple):
     """A dense layer, or a layer norm's scale and bias."""
@@ -60,17 +62,22 @@ def apply(
         mixed = _attend(*heads.transpose(2, 0, 3, 1, 4)).swapaxes(1, 2)
         tokens += _dense(block.merge, mixed.reshape(tokens.shape))
         hidden = _dense(block.expand, normalize(block.mlp_norm, tokens))
-        tokens += _dense(block.contract, jax.nn.gelu(hidden, approximate=False))
+        tokens += _dense(block.contract, _gelu(hidden))
     tokens = normalize(weights.final_norm, tokens)
     return tokens[:, 1:], tokens[:, 0]
 
 
 def _attend(queries: Array, keys: Array, values: Array) -> Array:
     """Heads first and the division last: JAX's own is a tenth slower on a CPU."""
-    logits = queries / math.sqrt(keys.shape[-1]) @ keys.mT
+    logits = product(queries / math.sqrt(keys.shape[-1]), keys, transposed=True)
     weights = jnp.exp(logits - logits.max(axis=-1, keepdims=True))
-    return weights @ values / weights.sum(axis=-1, keepdims=True)
+    return product(weights, values) / weights.sum(axis=-1, keepdims=True)
+
+
+def _gelu(values: Array) -> Array:
+    """JAX's own goes by erfc, which takes three times as long on a CPU."""
+    return values * (1 + jax.lax.erf(values / math.sqrt(2))) / 2
 
 
 def _dense(layer: Affine, tokens: Array) -> Array:
-    return tokens @ layer.weight + layer.bias[None, None]
+    return product(tokens, layer.weight) + layer.bias[None, None]

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from hrt_jax.backbones.winograd import convolve_3x3
+from hrt_jax.precision import product
 
 
 class Conv(NamedTuple):
@@ -56,7 +57,7 @@ def _residual(block: Block, maps: Array, *, stride: int) -> Array:
 def _convolve(conv: Conv, maps: Array, *, stride: int) -> Array:
     size = len(conv.kernel)
     if size == 1:
-        maps = maps[:, ::stride, ::stride] @ conv.kernel[0, 0]
+        maps = product(maps[:, ::stride, ::stride], conv.kernel[0, 0])
     elif size == 3 and stride == 1:
         maps = convolve_3x3(maps, conv.kernel)
     else:

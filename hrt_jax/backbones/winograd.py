@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from hrt_jax.precision import product
+
 
 def convolve_3x3(
     maps: Float[Array, "batch height width in_channel"],
@@ -21,7 +23,7 @@ def convolve_3x3(
     barrier = jax.lax.optimization_barrier
     tiles = _spread_tiles(barrier(_spread_tiles(jnp.pad(maps, padding))))
     taps = _spread_taps(barrier(_spread_taps(kernel)))
-    products = tiles.reshape(16, -1, channels) @ taps.reshape(16, channels, -1)
+    products = product(tiles.reshape(16, -1, channels), taps.reshape(16, channels, -1))
     products = products.reshape(*tiles.shape[:-1], -1)
     pixels = _gather(barrier(_gather(products)))
     pixels = jnp.einsum("ijbyxc->byixjc", pixels)

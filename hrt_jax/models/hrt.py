@@ -9,16 +9,22 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from hrt_jax.models.chunks import (
+    CACHED_PATCHES,
+    chunk_for,
+    each,
+    keep_for_backward,
+    map_images,
+)
 from hrt_jax.models.hrt_decoder import Decoded, Decoder
 from hrt_jax.models.hrt_encoder import CAPSULE_DIM, AttributeRouting, PatchRouting
 from hrt_jax.models.layers import (
-    keep_for_backward,
-    map_images,
     random_unit_vectors,
     unit_length,
 )
 from hrt_jax.models.passive_encoders import ConvolutionAttention, KeyAttention
 from hrt_jax.models.records import Inputs
+from hrt_jax.precision import product
 
 
 class HrtOutputs(NamedTuple):
@@ -42,7 +48,7 @@ class HRT(nn.Module):
     encoder: str = "capsules"
     """Or, without routing: DAZLE's `keys`, a `convolution`, or `none`."""
     gates: bool = True
-    chunk_size: int = 1
+    chunk_size: int = 0
 
     @nn.compact
     def __call__(
@@ -53,24 +59,38 @@ class HRT(nn.Module):
         if self.unit_attributes:
             vectors = unit_length(vectors)
         _, num_patches, channels = inputs.regions.shape
-        encode = self._encoder(vectors, num_patches, channels)
+        find_capsules, agree = self._encoder(vectors, num_patches, channels)
         decode = self.decoder(vectors, channels)
 
         def to_patches(regions: Array) -> Array:
             patches = regions.astype(vectors.dtype)
             return unit_length(patches) if self.unit_patches else patches
 
-        def attend(regions: Array, mask: Array) -> tuple[Array, Array, Array | None]:
-            agreement, capsules = encode(to_patches(regions), mask)
-            return nn.softmax(agreement, axis=1, where=mask[None]), agreement, capsules
+        def attend(children: Array, mask: Array) -> tuple[Array, Array]:
+            agreement = agree(children if find_capsules else to_patches(children), mask)
+            return nn.softmax(agreement, axis=1, where=mask[None]), agreement
 
         def score(regions: Array, attention: Array) -> Decoded:
-            return decode(keep_for_backward(attention @ to_patches(regions)))  # Eq. 4.
+            aligned = product(attention, to_patches(regions))  # Eq. 4.
+            return decode(keep_for_backward(aligned))
 
-        # Two loops, as the weights of either fit in cache and those of both do not.
-        each_image = functools.partial(map_images, chunk_size=self.chunk_size)
-        attention, agreement, capsules = each_image(attend, inputs.regions, inputs.mask)
-        scores, gates = each_image(score, inputs.regions, attention)
+        def chunk_of(patches: int) -> int:
+            return self.chunk_size or chunk_for(patches // num_patches)
+
+        # A loop for each stage, as one's weights fit in cache and all together do not.
+        children, capsules = inputs.regions, None
+        if find_capsules:
+
+            def to_capsules(regions: Array) -> Array:
+                found = find_capsules(to_patches(regions.reshape(-1, channels)))
+                return found.reshape(len(regions), num_patches, -1)
+
+            # EM's large weights are read, and their gradient added, once a chunk.
+            size = chunk_of(CACHED_PATCHES * (4 if self.patch_routing.use_em else 1))
+            children = capsules = map_images(to_capsules, children, chunk_size=size)
+        in_chunks = functools.partial(map_images, chunk_size=chunk_of(CACHED_PATCHES))
+        attention, agreement = in_chunks(each(attend), children, inputs.mask)
+        scores, gates = in_chunks(each(score), inputs.regions, attention)
         gated = scores * gates if self.gates else scores
         class_scores = gated @ unit_length(class_vectors).T
         return HrtOutputs(class_scores, gated, scores, attention, agreement, capsules)
@@ -81,23 +101,20 @@ class HRT(nn.Module):
         return weights if self.train_attributes else jax.lax.stop_gradient(weights)
 
     @nn.nowrap
-    def _encoder(self, vectors: Array, num_patches: int, channels: int) -> Callable:
-        """From an image's patches and mask to its agreement and patch capsules."""
+    def _encoder(
+        self, vectors: Array, num_patches: int, channels: int
+    ) -> tuple[Callable | None, Callable]:
+        """From patches to capsules, if any; from those and the mask to agreement."""
         if self.encoder == "none":
-            return lambda *_: (jnp.zeros((len(vectors), num_patches)), None)
+            return None, lambda *_: jnp.zeros((len(vectors), num_patches))
         if self.encoder == "keys":
             by_keys = KeyAttention(name="attention")(vectors, channels)
-            return lambda patches, _: (by_keys(patches), None)
+            return None, lambda patches, _: by_keys(patches)
         shape = (len(vectors), CAPSULE_DIM)
         parents = self._attribute_weights("attribute_capsules", shape)
         if self.encoder == "convolution":
             convolve = ConvolutionAttention(name="convolution")(parents, channels)
-            return lambda patches, _: (convolve(patches), None)
-        route_patches = self.patch_routing(channels)
-        route_attributes = self.attribute_routing(parents, num_patches)
-
-        def encode(patches: Array, mask: Array) -> tuple[Array, Array]:
-            capsules = route_patches(patches)
-            return route_attributes(capsules, mask), capsules
-
-        return encode
+            return None, lambda patches, _: convolve(patches)
+        return self.patch_routing(channels), self.attribute_routing(
+            parents, num_patches
+        )

@@ -12,7 +12,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from hrt_jax.models.layers import CapsuleNorm, keep_for_backward, unfused
+from hrt_jax.models.chunks import keep_for_backward
+from hrt_jax.models.layers import CapsuleNorm, unfused
+from hrt_jax.precision import product
 from hrt_jax.routing import em_routing, inverted_routing
 
 SIDE = 4  # A capsule is a 4x4 pose matrix, flattened by rows.
@@ -29,6 +31,7 @@ class PatchRouting(nn.Module):
     use_em: bool = True
     num_iters: int = 5
     background: bool = True
+    inverse_temperature: float = 1e-3
     normalize: bool = True
 
     @nn.compact
@@ -66,10 +69,12 @@ class PatchRouting(nn.Module):
                 background=self.background,
                 beta=beta,
                 gamma=gamma,
+                inverse_temperature=self.inverse_temperature,
             ).parents[0]
 
         def combine(patches: Patches) -> Capsules:
-            primary = jnp.pad(patches, ((0, 0), (0, 1)), constant_values=1) @ layer.T
+            patches = jnp.pad(patches, ((0, 0), (0, 1)), constant_values=1)
+            primary = product(patches, layer, transposed=True)
             primary = primary.reshape(len(patches), -1, self.num_primary)
             return jax.vmap(route)(unfused(keep_for_backward(primary)))
 
@@ -84,8 +89,9 @@ class PatchRouting(nn.Module):
             mean_vote @ x.reshape(SIDE, SIDE * self.num_primary, -1)
             for x in (kernel, bias)
         )
-        kernel, bias = kernel.reshape(CAPSULE_DIM, -1).T, bias.reshape(1, CAPSULE_DIM)
-        return lambda patches: keep_for_backward(patches @ kernel + bias)
+        kernel, bias = kernel.reshape(CAPSULE_DIM, -1), bias.reshape(CAPSULE_DIM, 1)
+        # Patches last, or the kernel's gradient would be a slow, transposed product.
+        return lambda patches: keep_for_backward(unfused(kernel @ patches.T) + bias).T
 
 
 class AttributeRouting(nn.Module):

@@ -5,8 +5,16 @@ from collections.abc import Callable
 import flax.linen as nn
 from jaxtyping import Array, Bool, Float
 
-from hrt_jax.models.layers import keep_for_backward, map_images, unit_length
+from hrt_jax.models.chunks import (
+    CACHED_PATCHES,
+    chunk_for,
+    each,
+    keep_for_backward,
+    map_images,
+)
+from hrt_jax.models.layers import unit_length
 from hrt_jax.models.records import Inputs
+from hrt_jax.precision import product
 from hrt_jax.routing import layer_norm
 
 Patches = Float[Array, "patch channel"]
@@ -46,7 +54,7 @@ class Refinement(nn.Module):
 
 class AttributeAttention(nn.Module):
     attribute_routing: Refinement = Refinement()
-    chunk_size: int = 1
+    chunk_size: int = 0
 
     @nn.compact
     def __call__(
@@ -62,11 +70,14 @@ class AttributeAttention(nn.Module):
         def read(regions: Array, mask: Array, summary: Array) -> tuple[Array, Array]:
             patches = unit_length(regions.astype(keys.dtype)) - patch_mean[None]
             whole = unit_length(summary.astype(keys.dtype))
-            logits = keep_for_backward((keys + FOCUS * whole[None]) @ patches.T)
+            logits = keep_for_backward(
+                product(keys + FOCUS * whole[None], patches, transposed=True)
+            )
             if refine:
                 logits = refine(patches, logits, mask)
             attention = nn.softmax(logits, where=mask[None])
-            shown = keep_for_backward(values @ patches.T)
+            shown = keep_for_backward(product(values, patches, transposed=True))
             return (attention * shown).sum(axis=1), attention
 
-        return map_images(read, *inputs, chunk_size=self.chunk_size)
+        size = self.chunk_size or chunk_for(CACHED_PATCHES // inputs.mask.shape[1])
+        return map_images(each(read), *inputs, chunk_size=size)

@@ -57,6 +57,7 @@ def _module(config: ConfigDict, *, word_dim: int) -> HRT:
             use_em=model.patch_routing == "em",
             num_iters=model.em_iterations,
             background=model.em_background,
+            inverse_temperature=model.em_inverse_temperature,
             normalize=model.patch_norm,
         ),
         AttributeRouting(

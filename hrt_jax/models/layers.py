@@ -1,17 +1,13 @@
 """Small pieces that the models share."""
 
 from collections.abc import Callable
-from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jax.ad_checkpoint import checkpoint_name
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, Float
 
 from hrt_jax.routing import layer_norm
-
-_KEPT = "kept"
 
 
 def unit_length(vectors: Float[Array, "*any dim"]) -> Float[Array, "*any dim"]:
@@ -22,29 +18,6 @@ def unit_length(vectors: Float[Array, "*any dim"]) -> Float[Array, "*any dim"]:
 
 def random_unit_vectors(key: Array, shape: tuple[int, ...]) -> Array:
     return unit_length(jax.random.normal(key, shape))
-
-
-def map_images(
-    function: Callable[..., Any], *batches: ArrayLike, chunk_size: int
-) -> Any:
-    """`vmap(function)(*batches)`, computed `chunk_size` images at a time.
-
-    The backward pass computes each chunk again, which keeps its large temporaries in
-    cache and is faster than reading them back from memory.
-    """
-    one_image = jax.checkpoint(
-        lambda image: function(*image),
-        prevent_cse=False,
-        policy=jax.checkpoint_policies.save_only_these_names(_KEPT),
-    )
-    return jax.lax.map(
-        one_image, batches, batch_size=chunk_size if chunk_size > 1 else None
-    )
-
-
-def keep_for_backward(value: Array) -> Array:
-    """Marks a value that `map_images` stores, as it costs more to compute again."""
-    return checkpoint_name(value, _KEPT)
 
 
 def unfused(value: Array) -> Array:

@@ -6,6 +6,7 @@ import flax.linen as nn
 from jaxtyping import Array, Float
 
 from hrt_jax.models.hrt_encoder import Patches
+from hrt_jax.precision import product
 from hrt_jax.routing import layer_norm
 
 Agreement = Callable[[Patches], Float[Array, "attr patch"]]
@@ -22,7 +23,7 @@ class KeyAttention(nn.Module):
         keys = attribute_vectors @ self.param(
             "key_kernel", nn.initializers.zeros, shape
         )
-        return lambda patches: keys @ patches.T
+        return lambda patches: product(keys, patches, transposed=True)
 
 
 class ConvolutionAttention(nn.Module):

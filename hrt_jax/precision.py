@@ -1,0 +1,68 @@
+"""Large matrix products in bfloat16, where that is faster. Sums stay in float32."""
+
+import contextlib
+import functools
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+
+@functools.cache
+def has_fast_bfloat16() -> bool:
+    if jax.default_backend() == "gpu":
+        capability = getattr(jax.local_devices()[0], "compute_capability", "")
+        return capability[:1].isdigit() and float(capability) >= 8
+    if jax.default_backend() == "cpu":
+        flags = Path("/proc/cpuinfo")
+        return flags.exists() and "avx512_bf16" in flags.read_text()
+    return True
+
+
+def using(precision: str) -> contextlib.AbstractContextManager[None]:
+    """Sets a `compute.matmul_precision` for the functions that are traced within."""
+    if precision == "auto":
+        precision = "bfloat16" if has_fast_bfloat16() else "default"
+    return jax.default_matmul_precision(precision)
+
+
+def product(
+    left: Float[Array, "*batch row inner"],
+    right: Float[Array, "*batch _ _"],
+    *,
+    transposed: bool = False,
+) -> Float[Array, "*batch row column"]:
+    """`left @ right`, or `@ right.mT`. In bfloat16, gradients too, if that is set.
+
+    JAX's own setting of that name rounds nothing on a CPU, and less on a GPU.
+    """
+    if jax.config.values["jax_default_matmul_precision"] == "bfloat16":
+        return _rounded(transposed, left, right)
+    return _dot(transposed, left, right)
+
+
+def _dot(transposed: bool, left: Array, right: Array, dtype: Any = None) -> Array:
+    batch = tuple(range(right.ndim - 2))
+    inner = (left.ndim - 1,), (right.ndim - (1 if transposed else 2),)
+    return jax.lax.dot_general(left, right, (inner, (batch, batch)), None, dtype)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _rounded(transposed: bool, left: Array, right: Array) -> Array:
+    left, right = left.astype(jnp.bfloat16), right.astype(jnp.bfloat16)
+    return _dot(transposed, left, right, jnp.float32)
+
+
+def _gradients(transposed: bool, operands: Any, outer: Array) -> tuple[Array, Array]:
+    left, right = operands
+    first, second = (outer, left) if transposed else (left, outer)
+    # Really copied: XLA's CPU product falls back to float32 for a transposed view.
+    turned = jax.lax.optimization_barrier(first.astype(jnp.bfloat16).mT.ravel())
+    turned = turned.reshape(first.mT.shape)
+    return _rounded(not transposed, outer, right), _rounded(False, turned, second)
+
+
+# JAX's own rule would multiply in float32, and round the result instead.
+_rounded.defvjp(lambda *x: (_rounded(*x), x[1:]), _gradients)
