@@ -3,10 +3,11 @@
 import argparse
 import sys
 
-from hrt_jax import evaluate, extract, predict, retrieve, train
+from hrt_jax import evaluate, extract, predict, retrieve, sweep, train
 
 VERBS = {
     "train": train.main,
+    "sweep": sweep.main,
     "evaluate": evaluate.main,
     "predict": predict.main,
     "retrieve": retrieve.main,

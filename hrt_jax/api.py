@@ -8,6 +8,7 @@ from hrt_jax.explanation import Explanation, Term, explain
 from hrt_jax.prediction import Prediction, predict
 from hrt_jax.report.explanation_page import write_explanations
 from hrt_jax.retrieval import retrieve
+from hrt_jax.sweeping import sweep
 from hrt_jax.trained import TrainedRun
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "load_config",
     "predict",
     "retrieve",
+    "sweep",
     "task_from_arrays",
     "train",
     "write_explanations",

@@ -1,10 +1,12 @@
 """How a model's step is compiled."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import jax
 
+from hrt_jax import devices
 from hrt_jax.allocator import release_freed_memory
 from hrt_jax.precision import using
 
@@ -24,10 +26,16 @@ def compile_for(
     *example: Any,
     precision: str,
     donate_first: bool = False,
+    results: Any = None,
 ) -> jax.stages.Compiled:
-    """Compiles `function` for arguments shaped like `example`."""
-    jitted = jax.jit(function, donate_argnums=(0,) if donate_first else ())
-    with using(precision):
+    """Compiles `function` for arguments like `example`.
+
+    Given the shardings of its `results`, it runs on all devices, and else on one.
+    """
+    donated = (0,) if donate_first else ()
+    jitted = jax.jit(function, donate_argnums=donated, out_shardings=results)
+    where = jax.set_mesh(devices.mesh()) if results else contextlib.nullcontext()
+    with using(precision), where:
         lowered = jitted.lower(*example)
     options = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
     release_freed_memory()

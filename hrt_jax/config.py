@@ -1,6 +1,7 @@
 """The base config that every experiment edits, and the values that it allows."""
 
 import copy
+import functools
 import math
 import os
 from collections.abc import Iterable, Mapping
@@ -9,7 +10,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from hrt_jax.errors import InputError
+from hrt_jax.errors import InputError, suggest
 
 ARRAYS = "arrays"
 """The `data.name` that a run on a task from Python records."""
@@ -131,6 +132,7 @@ def base_config() -> ConfigDict:
             },
             "compute": {
                 "chunk_size": 0,
+                "runs_per_chunk": 0,
                 "matmul_precision": "auto",
                 "extraction_batch_size": 8,
             },
@@ -210,10 +212,26 @@ def with_variant(
 
 def with_changes(config: ConfigDict, changes: Mapping[str, Any]) -> ConfigDict:
     """Sets fields by their dotted names."""
-    config.update_from_flattened_dict(
-        {x: str(y) if isinstance(y, Path) else y for x, y in changes.items()}
-    )
+    for field, value in changes.items():
+        require_field(field)
+        try:
+            config.update_from_flattened_dict(
+                {field: str(value) if isinstance(value, Path) else value}
+            )
+        except TypeError as error:
+            kind = type(flatten(config)[field]).__name__
+            raise InputError(f"{field} takes a {kind}, not {value!r}.") from error
     return config
+
+
+def require_field(field: str) -> None:
+    if field not in (known := _fields()):
+        raise InputError(f"The config has no field {field}. {suggest(field, known)}")
+
+
+@functools.cache
+def _fields() -> list[str]:
+    return list(flatten(base_config()))
 
 
 def checked(config: ConfigDict) -> ConfigDict:

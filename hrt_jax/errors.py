@@ -1,5 +1,6 @@
 """The error that commands show without a traceback."""
 
+import difflib
 import itertools
 from collections.abc import Iterable
 
@@ -20,3 +21,9 @@ def listing(names: Iterable[str], count: int | None = None) -> str:
         count = len(names)
     shown = ", ".join(itertools.islice(names, _SHOWN))
     return shown if count <= _SHOWN else f"{shown} and {count - _SHOWN:,} more"
+
+
+def suggest(typed: str, known: list[str]) -> str:
+    same_ending = [x for x in known if x.endswith("." + typed.lstrip("-"))]
+    close = same_ending or difflib.get_close_matches(typed, known, n=1)
+    return f"Did you mean {close[0]}?" if close else "See --help."

@@ -19,11 +19,10 @@ def main(argv: Arguments) -> None:
     args, overrides = parser.parse(argv)
 
     from hrt_jax import experiment
-    from hrt_jax.training.run_folder import RunFolder
+    from hrt_jax.training.sweep_folder import finished_run
 
-    workdir = args.workdir.expanduser()
-    config = flags.with_overrides(RunFolder(workdir).config(), overrides)
-    results = experiment.evaluate(workdir, config)
+    config = flags.with_overrides(finished_run(args.workdir).config(), overrides)
+    results = experiment.evaluate(args.workdir, config)
     print(json.dumps(results) if args.json else results_table(results))
 
 

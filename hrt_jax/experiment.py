@@ -1,10 +1,11 @@
 """A whole experiment: data, features, training and scores."""
 
+import contextlib
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Float
 from ml_collections import ConfigDict
@@ -13,25 +14,24 @@ from hrt_jax.config import ARRAYS, checked, require_choice
 from hrt_jax.data import Task, data_root, load_task
 from hrt_jax.data.image_folders import find_images
 from hrt_jax.errors import InputError
-from hrt_jax.evaluation.calibration import margins_of, seen_unseen_curve
-from hrt_jax.evaluation.metrics import retrieval_map, zero_shot_metrics
-from hrt_jax.evaluation.probabilities import calibration_error
-from hrt_jax.evaluation.scoring import across_images
 from hrt_jax.features.inputs import Features
 from hrt_jax.features.supply import from_images, supply_for, views_of
 from hrt_jax.models import MODELS, NEED_ATTRIBUTE_VECTORS
 from hrt_jax.parts.regions import PartRegions, part_regions
+from hrt_jax.processes import on_first
 from hrt_jax.progress import note
 from hrt_jax.queries import read_classes
 from hrt_jax.report.run_report import write_report
+from hrt_jax.results import Results, results_of
 from hrt_jax.semantics.attribute_vectors import load_attribute_vectors
 from hrt_jax.storage import sha256_of_arrays
 from hrt_jax.trained import TrainedRun
-from hrt_jax.training.learner import Learner
+from hrt_jax.training.group import Group, member, stack
+from hrt_jax.training.learner import Learner, Scores
+from hrt_jax.training.loop import Runs
 from hrt_jax.training.run_folder import RunFolder
+from hrt_jax.training.sweep_folder import finished_run
 from hrt_jax.training.validation import validate
-
-Results = dict[str, Any]
 
 
 def train(config: ConfigDict, workdir: str | Path, task: Task | None = None) -> Results:
@@ -39,46 +39,68 @@ def train(config: ConfigDict, workdir: str | Path, task: Task | None = None) -> 
 
     A `task` takes the place of the data that the config names.
     """
-    config, run = checked(config), RunFolder(Path(workdir).expanduser())
-    require_choice("model.name", config.model.name, MODELS)
-    if task:
-        config.data.name = ARRAYS
-    run.check_free_for(config)
-    run.check_apart_from(config)
+    [outcome] = train_together([(config, Path(workdir).expanduser())], task)
+    if isinstance(outcome, str):
+        raise InputError(outcome)
+    return outcome
 
+
+def train_together(
+    experiments: Sequence[tuple[ConfigDict, Path]],
+    task: Task | None = None,
+    *,
+    report: bool = True,
+) -> list[Results | str]:
+    """`train` for configs of one `group_key`. A run that diverges gives its fault."""
+    configs = [checked(config) for config, _ in experiments]
+    runs = dict(enumerate(RunFolder(workdir) for _, workdir in experiments))
+    for config, run in zip(configs, runs.values(), strict=True):
+        require_choice("model.name", config.model.name, MODELS)
+        if task:
+            config.data.name = ARRAYS
+        run.check_free_for(config)
+        run.check_apart_from(config)
+
+    config = configs[0]
     needs_words = config.model.name in NEED_ATTRIBUTE_VECTORS
-    task = _as_started(load_task(config, task, fetch_words=needs_words), run)
+    task = _as_started(load_task(config, task, fetch_words=needs_words), runs[0])
     vectors = np.empty((len(task.attributes.names), 0), np.float32)
     if needs_words:
         source, root = config.semantics.attribute_vectors, data_root(config.data)
         vectors = load_attribute_vectors(source, task.attributes, root)
-        vectors = run.as_started("attribute_vectors", vectors)
+        vectors = runs[0].as_started("attribute_vectors", vectors)
     supply = supply_for(config, task)
     parts = part_regions(config, task, supply.fingerprints)
     inputs = supply.fingerprints | _fingerprints(task, parts)
     inputs["attribute_vectors"] = sha256_of_arrays(vectors)
-    run.check_inputs(inputs)
-    if results := run.results():
-        return results
+    for run in runs.values():
+        run.check_inputs(inputs)
+    if not (open_runs := {x: run for x, run in runs.items() if not run.results()}):
+        return [run.results() or {} for run in runs.values()]
 
     note(_summary(task))
     grids, views = views_of(config, supply, task.train)
     del supply  # And with it the backbone.
-    with run.claim(config, inputs, _semantics(task, vectors)):
-        if parts and not run.has_locator():
-            run.write_locator(parts.fit_locator(grids))
-        features = parts.features(grids, run.locator()) if parts else grids
+    group = _group(configs, vectors)
+    with contextlib.ExitStack() as claims:
+        for number, run in open_runs.items():
+            claims.enter_context(
+                run.claim(configs[number], inputs, _semantics(task, vectors))
+            )
+            if parts and not run.has_locator():
+                run.write_locator(parts.fit_locator(grids))
+        features, locating = _regions(parts, grids, runs[0])
         views = [features.take(task.train)] if parts else views
-        learner = Learner(config, MODELS[config.model.name](config, vectors), task)
-        if _validates(config) and not run.has_validation():
-            run.write_validation(validate(learner, views, run))
-        params = learner.fit(views, run, epochs=run.epochs())
-        run.write_weights(params)
-        scores = learner.scorer(features.take(task.test))(params)
-        results = _results(learner, scores, run) | _locating(parts, grids, run)
-        write_report(TrainedRun(run.path), task, grids, scores, results)
-        run.write_results(results)
-        return results
+        learner = Learner(group, task)
+        for number, scores in _learn(learner, features, views, open_runs).items():
+            run = runs[number]
+            results = results_of(run, group.model, task, scores) | locating
+            if report:
+                on_first(write_report)(
+                    TrainedRun(run.path), task, grids, scores, results
+                )
+            run.write_results(results)
+    return [run.results() or group.faults[number] for number, run in runs.items()]
 
 
 def evaluate(
@@ -88,20 +110,20 @@ def evaluate(
 
     `config` is the run's own, with the places of files that have moved.
     """
-    run = RunFolder(Path(workdir).expanduser())
+    run = finished_run(workdir)
     config = checked(config or run.config())
     run.check_free_for(config)
-    params = jax.device_put(run.weights())
+    params = stack([run.weights()])
     task = _as_started(load_task(config, task), run)
     supply = supply_for(config, task)
     parts = part_regions(config, task, supply.fingerprints)
     run.check_inputs(supply.fingerprints | _fingerprints(task, parts))
-    grids = supply.centre()
-    features = parts.features(grids, run.locator()) if parts else grids
-    model = MODELS[config.model.name](config, run.semantics()["attribute_vectors"])
-    learner = Learner(config, model, task)
-    scores = learner.scorer(features.take(task.test))(params)
-    return _results(learner, scores, run) | _locating(parts, grids, run)
+    features, locating = _regions(parts, supply.centre(), run)
+    group = _group([config], run.semantics()["attribute_vectors"])
+    scores = Learner(group, task).scorer(features.take(task.test), {0: run})(params)
+    if group.faults:
+        raise InputError(group.faults[0])
+    return results_of(run, group.model, task, scores[0]) | locating
 
 
 def extract(config: ConfigDict, image_folder: Path | None = None) -> Path:
@@ -123,32 +145,32 @@ def embed_classes(
     workdir: str | Path, table: str | Path
 ) -> dict[str, Float[np.ndarray, " attr"]]:
     """Each class of a table as a vector, by the transform that the run has fitted."""
-    run = RunFolder(Path(workdir).expanduser())
+    run = finished_run(workdir)
     classes, vectors = read_classes(run.config(), run.semantics(), table)
     return dict(zip(classes.names, vectors, strict=True))
 
 
-def _results(learner: Learner, scores: np.ndarray, run: RunFolder) -> Results:
-    config, task = learner.config, learner.task
-    (gamma, temperatures), labels = run.calibration(), task.labels[task.test]
-    metrics = zero_shot_metrics(scores, labels, task.is_unseen, gamma)
-    lifted = scores + (gamma * task.is_unseen).astype(scores.dtype)
-    ranking = across_images(learner.model, scores, ~task.is_unseen)
-    curve = seen_unseen_curve(margins_of(scores, labels, task.is_unseen))
-    images, seconds = (sum(x[key] for x in run.log()) for key in ("images", "seconds"))
-    return {
-        **metrics._asdict(),
-        "ausuc": curve and curve.area(),
-        "calibration_error": calibration_error(lifted, labels, temperatures.all),
-        "retrieval_map_50": retrieval_map(ranking, labels, task.is_unseen, 0.5),
-        "retrieval_map_100": retrieval_map(ranking, labels, task.is_unseen, 1.0),
-        "gamma": gamma,
-        "epochs": run.epochs(),
-        **run.validation(),
-        "scored_on": "validation" if config.data.validation_fold else "test",
-        "train_seconds": seconds,
-        "train_images_per_second": images / seconds if seconds else None,
-    }
+def _group(configs: Sequence[ConfigDict], attribute_vectors: np.ndarray) -> Group:
+    build = MODELS[configs[0].model.name]
+    return Group(configs, lambda config: build(config, attribute_vectors))
+
+
+def _learn(
+    learner: Learner, features: Features, views: list[Features], runs: Runs
+) -> Scores:
+    """Validates, trains and stores the runs. Returns their test images' scores."""
+    group = learner.group
+    lacking = {number: run for number, run in runs.items() if not run.has_validation()}
+    if lacking and _validates(group.config):
+        for number, findings in validate(learner, views, lacking).items():
+            runs[number].write_validation(findings)
+    if not (runs := {x: run for x, run in runs.items() if x not in group.faults}):
+        return {}
+    params = learner.fit(views, runs, epochs={x: y.epochs() for x, y in runs.items()})
+    for number, run in runs.items():
+        if number not in group.faults:
+            run.write_weights(member(params, number))
+    return learner.scorer(features.take(learner.task.test), runs)(params)
 
 
 def _validates(config: ConfigDict) -> bool:
@@ -157,8 +179,15 @@ def _validates(config: ConfigDict) -> bool:
     return bool(config.gamma.validation_classes or config.train.patience or calibrates)
 
 
-def _locating(parts: PartRegions | None, grids: Features, run: RunFolder) -> Results:
-    return {"locator_accuracy": parts.accuracy(grids, run.locator())} if parts else {}
+def _regions(
+    parts: PartRegions | None, grids: Features, run: RunFolder
+) -> tuple[Features, Results]:
+    """What the model takes of each image, and how well any parts are located."""
+    if not parts:
+        return grids, {}
+    locator = run.locator()
+    accuracy = parts.accuracy(grids, locator)
+    return parts.features(grids, locator), {"locator_accuracy": accuracy}
 
 
 def _as_started(task: Task, run: RunFolder) -> Task:

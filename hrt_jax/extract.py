@@ -5,7 +5,7 @@ It continues where it stopped, and prints the folder that holds the shards.
 
 from pathlib import Path
 
-from hrt_jax.cli import flags
+from hrt_jax.cli import distributed, flags
 from hrt_jax.cli.command import Arguments, command
 from hrt_jax.config_files import load_config
 
@@ -22,8 +22,10 @@ def main(argv: Arguments) -> None:
         metavar="FOLDER",
         help="extract every image below this folder, not the config's data set",
     )
+    distributed.add_flags(parser)
     args, overrides = parser.parse(argv)
     config = flags.with_overrides(load_config(args.config), overrides)
+    distributed.join(args)
 
     from hrt_jax import experiment
 

@@ -9,7 +9,7 @@ import numpy as np
 from hrt_jax import queries
 from hrt_jax.data.image_folders import Images, named_images
 from hrt_jax.errors import InputError
-from hrt_jax.evaluation.scoring import across_images, scorer
+from hrt_jax.evaluation.scoring import across_images, fault_in, scorer
 from hrt_jax.features.inputs import Features
 from hrt_jax.report.picture_grid import MAX_PICTURES, picture_grid
 from hrt_jax.semantics.names import match_names
@@ -69,6 +69,8 @@ def retrieve(
     seen = semantics["class_vectors"][~semantics["is_unseen"]]
     vectors = run.normalized(np.concatenate([vectors, seen]))
     scores = scorer(config, run.model, features, vectors)(run.params)
+    if fault := fault_in(scores):
+        raise InputError(fault)
     is_seen = np.arange(len(vectors)) >= len(titles)
     scores = across_images(run.model, scores, is_seen)[:, ~is_seen]
     rankings = {

@@ -16,8 +16,10 @@ import platformdirs
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from hrt_jax.errors import InputError
+from hrt_jax.processes import is_first
 from hrt_jax.progress import note
 
+_LOCK = ".lock"
 _FAULTS_OF_THE_MACHINE = (errno.EACCES, errno.ENOSPC, errno.EDQUOT, errno.EMFILE)
 
 
@@ -52,7 +54,7 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
 def locked(folder: Path) -> Iterator[None]:
     """Lets one command at a time write to `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / ".lock")
+    lock = filelock.FileLock(folder / _LOCK)
     try:
         held = lock.acquire(blocking=False)
     except filelock.Timeout:
@@ -60,6 +62,30 @@ def locked(folder: Path) -> Iterator[None]:
         held = lock.acquire()
     with held:
         yield
+
+
+@contextlib.contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Keeps other commands out of a `--workdir`. A job's first process holds it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with contextlib.ExitStack() as stack:
+        try:
+            if is_first():
+                stack.enter_context(
+                    filelock.FileLock(folder / _LOCK).acquire(blocking=False)
+                )
+        except filelock.Timeout as error:
+            raise InputError(
+                f"Another command is training in {folder}. Wait for it, or name "
+                "another --workdir."
+            ) from error
+        yield
+
+
+def holds_more_than(folder: Path, first_file: Path) -> bool:
+    """Whether it has more than a command leaves before `first_file` is whole."""
+    ours = {_LOCK, first_file.name, f"{first_file.name}.part"}
+    return folder.exists() and any(x.name not in ours for x in folder.iterdir())
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from hrt_jax.cli import flags
+from hrt_jax.cli import distributed, flags
 from hrt_jax.cli.command import Arguments, command
 from hrt_jax.cli.table import results_table
 from hrt_jax.config_files import find_config, load_config
@@ -15,11 +15,13 @@ def main(argv: Arguments) -> None:
     parser.add_argument(
         "--workdir", type=Path, help="the run folder (default: runs/CONFIG[-VARIANT])"
     )
+    distributed.add_flags(parser)
     args, overrides = parser.parse(argv)
     path, variant = find_config(args.config)
     config = flags.with_overrides(load_config(args.config), overrides)
     name = f"{path.stem}-{variant}" if variant else path.stem
     workdir = (args.workdir or Path("runs", name)).expanduser()
+    distributed.join(args)
 
     from hrt_jax import experiment  # Takes seconds, which a mistyped flag is spared.
 

@@ -18,7 +18,7 @@ from hrt_jax.features.inputs import Features, Row
 from hrt_jax.models import MODELS, Params
 from hrt_jax.parts.maps import pool
 from hrt_jax.semantics.normalization import normalize
-from hrt_jax.training.run_folder import RunFolder
+from hrt_jax.training.sweep_folder import finished_run
 
 
 class TrainedRun:
@@ -29,7 +29,7 @@ class TrainedRun:
     """
 
     def __init__(self, workdir: str | Path, changes: Mapping[str, Any] | None = None):
-        self.folder = RunFolder(Path(workdir).expanduser())
+        self.folder = finished_run(workdir)
         self.config = checked(with_changes(self.folder.config(), changes or {}))
         self.folder.check_free_for(self.config)
         self.semantics = self.folder.semantics()

@@ -5,12 +5,13 @@ import os
 from pathlib import Path
 
 import numpy as np
-import orbax.checkpoint as ocp
 import pytest
 
 from hrt_jax import train
 from hrt_jax.config import base_config, flatten
 from hrt_jax.data import load_task
+from hrt_jax.storage import read_tree
+from hrt_jax.training.run_folder import RunFolder
 
 SMALL = [
     "--config.backbone.name=random-filters",
@@ -43,10 +44,22 @@ def run(workdir, *flags):
 
 
 def weights(workdir):
-    last = max((workdir / "checkpoints").glob("[0-9]*"), key=lambda x: int(x.name))
-    params = ocp.StandardCheckpointer().restore(last / "params")
-    return {name: np.asarray(value) for name, value in flatten(params).items()}
+    return flatten(RunFolder(workdir).checkpoints.restore("params"))
 
 
 def fails(message):
     return pytest.raises(SystemExit, match=f"(?s)^error: .*{message}")
+
+
+def assert_same_run(first, second, atol=0.0):
+    """In its weights, and in each epoch's loss."""
+    found, expected = (
+        flatten(read_tree(x / "weights.npz", "")) for x in (first, second)
+    )
+    assert found.keys() == expected.keys()
+    for name in expected:
+        np.testing.assert_allclose(
+            found[name], expected[name], atol, atol, err_msg=name
+        )
+    losses = ([x["loss"] for x in RunFolder(run).log()] for run in (first, second))
+    np.testing.assert_allclose(*losses, rtol=atol)

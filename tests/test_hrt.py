@@ -9,7 +9,7 @@ from hrt_jax.models import MODELS, Classes, Inputs, losses
 from hrt_jax.models.hrt_encoder import PatchRouting
 from hrt_jax.models.hrt_init import factor_analysis
 from hrt_jax.routing import em_routing, inverted_routing
-from hrt_jax.training.step import Batch, Hyperparameters, Trainer
+from hrt_jax.training.step import Batch, Trainer
 
 BATCH, PATCH, CHANNEL, ATTR, CLS, WORD, PRIMARY = 5, 9, 11, 6, 4, 7, 8
 rng = np.random.default_rng(0)
@@ -17,7 +17,7 @@ REGIONS = rng.normal(size=(BATCH, PATCH, CHANNEL))
 INPUTS = Inputs(REGIONS, np.ones((BATCH, PATCH), bool), REGIONS.mean(axis=1))
 LABELS = np.array([0, 1, 2, 1, 0])
 IS_UNSEEN = np.arange(CLS) == 3
-CLASSES = Classes(rng.uniform(size=(CLS, ATTR)), IS_UNSEEN, IS_UNSEEN * 1.5 - 0.5)
+CLASSES = Classes(rng.uniform(size=(CLS, ATTR)), IS_UNSEEN)
 VECTORS = rng.normal(size=(ATTR, WORD))
 
 
@@ -32,9 +32,8 @@ def run(config, inputs=INPUTS):
     model = MODELS["hrt"](config, VECTORS)
     key = jax.random.key(0)
     params = noise_like(jax.eval_shape(model.init, key, inputs, CLASSES.vectors))
-    hyper = Hyperparameters.from_config(config)
-    gradient = jax.grad(Trainer(model, config.train, 1).loss, has_aux=True)
-    grads, terms = jax.jit(gradient)(params, Batch(inputs, LABELS), CLASSES, hyper)
+    gradient = jax.grad(Trainer(model, config, 1).loss, has_aux=True)
+    grads, terms = jax.jit(gradient)(params, Batch(inputs, LABELS), CLASSES)
     return params, jax.jit(model.apply)(params, inputs, CLASSES.vectors), terms, grads
 
 
@@ -86,7 +85,7 @@ def test_the_printed_variant_follows_the_papers_equations(float64, config_of):
         )
     unit = CLASSES.vectors / np.linalg.norm(CLASSES.vectors, axis=1, keepdims=True)
     class_scores = (scores * gates) @ unit.T
-    calibrated = log_softmax(class_scores + CLASSES.gamma, axis=1)
+    calibrated = log_softmax(class_scores + IS_UNSEEN * 1.5 - 0.5, axis=1)
 
     np.testing.assert_allclose(outputs.class_scores, class_scores, atol=1e-8)
     assert terms["calibration"] == pytest.approx(

@@ -12,7 +12,7 @@ from hrt_jax.compilation import compile_for
 from hrt_jax.config import flatten
 from hrt_jax.models import MODELS, Classes, Inputs
 from hrt_jax.training.optimizers import build_optimizer
-from hrt_jax.training.step import Batch, Hyperparameters, State, Trainer
+from hrt_jax.training.step import Batch, State, Trainer
 
 
 def assert_close(actual, expected):
@@ -29,14 +29,13 @@ def case(float64, config_of):
     config.train.learning_rate = 1e-3
     patches, is_unseen = REFERENCE["input/patches"], REFERENCE["input/is_unseen"]
     inputs = Inputs(patches, np.ones(patches.shape[:2], bool), patches.mean(axis=1))
-    gamma = np.where(is_unseen, config.gamma.unseen, config.gamma.seen)
     model = MODELS["hrt"](config, REFERENCE["param/attribute_vectors"])
     return SimpleNamespace(
-        trainer=Trainer(model, config.train, steps_per_epoch=1),
+        trainer=Trainer(model, config, steps_per_epoch=1),
         params=jax.tree.map(jnp.asarray, as_params("param")),
         batch=Batch(inputs, REFERENCE["input/labels"]),
-        classes=Classes(REFERENCE["input/class_attributes"], is_unseen, gamma),
-        hyper=Hyperparameters.from_config(config),
+        classes=Classes(REFERENCE["input/class_attributes"], is_unseen),
+        gamma=np.where(is_unseen, config.gamma.unseen, config.gamma.seen),
     )
 
 
@@ -47,14 +46,14 @@ def test_outputs(case):
         "patch_capsules": outputs.patch_capsules,
         "agreement": outputs.agreement.swapaxes(1, 2),
         "attribute_scores": outputs.attribute_scores,
-        "calibrated_class_scores": outputs.class_scores + case.classes.gamma[None],
+        "calibrated_class_scores": outputs.class_scores + case.gamma[None],
     }.items():
         assert_close(actual, REFERENCE[f"output/{name}"])
 
 
 def test_losses_and_gradients(case):
     gradient = jax.jit(jax.grad(case.trainer.loss, has_aux=True))
-    grads, losses = gradient(case.params, case.batch, case.classes, case.hyper)
+    grads, losses = gradient(case.params, case.batch, case.classes)
     assert_close(losses["loss"], REFERENCE["loss/total"])
     for name in ("cross_entropy", "calibration", "regression"):
         assert_close(losses[name], REFERENCE[f"loss/{name}"])
@@ -62,9 +61,9 @@ def test_losses_and_gradients(case):
 
 
 def test_five_steps_of_the_compiled_trainer(case):
-    optimizer = build_optimizer(case.trainer.train, 1, 0.0, 0.0)
+    optimizer = build_optimizer(case.trainer.config.train, 1)
     state = State(case.params, optimizer.init(case.params))
-    arguments = (case.batch, case.classes, case.hyper)
+    arguments = (case.batch, case.classes)
     step = compile_for(case.trainer.step, state, *arguments, precision="float32")
     trajectory = []
     for _ in range(5):

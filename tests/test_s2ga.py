@@ -66,7 +66,7 @@ def build(float64, config_of):
 def test_outputs_and_losses_follow_the_equations(build, layers, alignment):
     model, params = build(layers=layers, alignment=alignment)
     outputs = jax.jit(model.apply)(params, INPUTS, VECTORS)
-    classes = Classes(jnp.asarray(VECTORS), None, None)
+    classes = Classes(jnp.asarray(VECTORS), None)
     terms = jax.jit(model.losses)(outputs, LABELS, classes)
     expected = []
     for index, (regions, mask) in enumerate(zip(INPUTS.regions, MASK, strict=True)):
@@ -95,7 +95,7 @@ def test_an_image_with_no_part_in_view_has_finite_gradients(build):
 
     def loss(params):
         outputs = model.apply(params, inputs, VECTORS)
-        terms = model.losses(outputs, LABELS, Classes(jnp.asarray(VECTORS), None, None))
+        terms = model.losses(outputs, LABELS, Classes(jnp.asarray(VECTORS), None))
         return sum(terms.values()) + outputs.class_scores.sum()
 
     grads = jax.jit(jax.grad(loss))(params)

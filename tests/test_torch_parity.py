@@ -117,7 +117,7 @@ def test_the_benchmarks_pytorch_model_is_ours(float64, config_of, variant):
 
     from hrt_jax.config import flatten
     from hrt_jax.models import MODELS, Classes, Inputs
-    from hrt_jax.training.step import Batch, Hyperparameters, Trainer
+    from hrt_jax.training.step import Batch, Trainer
 
     config = config_of("cub", variant)
     config.model.primary_capsules = 6
@@ -136,13 +136,11 @@ def test_the_benchmarks_pytorch_model_is_ours(float64, config_of, variant):
         REFERENCE[f"input/{name}"]
         for name in ("patches", "labels", "class_attributes", "is_unseen")
     )
-    classes = Classes(vectors, is_unseen, np.where(is_unseen, 1.0, -0.5))
+    classes = Classes(vectors, is_unseen)
     batch = Batch(Inputs(patches, np.ones(patches.shape[:2], bool), None), labels)
-    trainer = Trainer(
-        MODELS["hrt"](config, params["attribute_vectors"]), config.train, 1
-    )
+    trainer = Trainer(MODELS["hrt"](config, params["attribute_vectors"]), config, 1)
     gradient = jax.jit(jax.grad(trainer.loss, has_aux=True))
-    grads, _ = gradient(params, batch, classes, Hyperparameters.from_config(config))
+    grads, _ = gradient(params, batch, classes)
 
     peer = runpy.run_path(str(Path(__file__).parents[1] / "tools/torch_hrt.py"))
     weights = {

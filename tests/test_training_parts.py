@@ -23,11 +23,11 @@ def view(offset, count=23):
 def test_batches_take_half_from_each_view_and_keep_their_labels():
     batches = Batches([view(0), view(100)], np.arange(23), batch_size=4, seed=0)
     seen = []
-    for inputs, labels in batches.epoch(1):
+    for inputs, labels in map(batches.read, batches.rows(1)):
         assert (inputs.regions[:, 0, 0] - labels).tolist() == [0, 100, 0, 100]
         seen += labels.tolist()
     assert len(set(seen)) == 20
-    assert seen[:4] != next(batches.epoch(2)).labels.tolist()
+    assert seen[:4] != batches.read(batches.rows(2)[0]).labels.tolist()
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_balanced_batches_hold_equally_many_images_of_each_class(
     labels = np.repeat([0, 2, 3, 5], [1, 2, 5, 15])
     batches = Batches([view(0)], labels, batch_size, 0, each, min_steps=40)
     drawn = []
-    for inputs, found in batches.epoch(1):
+    for inputs, found in map(batches.read, batches.rows(1)):
         images = inputs.summary[:, 0].astype(int)
         assert (labels[images] == found).all()
         assert np.unique(found, return_counts=True)[1].tolist() == [each] * classes
@@ -51,7 +51,9 @@ def test_balanced_batches_hold_equally_many_images_of_each_class(
 
 def test_a_short_epoch_is_filled_with_further_passes():
     batches = Batches([view(0)], np.arange(8), batch_size=4, seed=0, min_steps=6)
-    passes = np.reshape([batch.labels for batch in batches.epoch(1)], (3, 8))
+    passes = np.reshape(
+        [batch.labels for batch in map(batches.read, batches.rows(1))], (3, 8)
+    )
     assert (np.sort(passes) == np.arange(8)).all()
     assert (passes[0] != passes[1]).any()
 
@@ -59,8 +61,10 @@ def test_a_short_epoch_is_filled_with_further_passes():
 def updates(steps_per_epoch, *, gradient=1.0, weight_decay=0.0, **fields):
     """Adam moves a weight with a constant gradient by the rate itself."""
     train = base_config().train
-    train.update(optimizer="adam", **fields)
-    optimizer = build_optimizer(train, steps_per_epoch, 0.5, weight_decay)
+    train.update(
+        optimizer="adam", learning_rate=0.5, weight_decay=weight_decay, **fields
+    )
+    optimizer = build_optimizer(train, steps_per_epoch)
     weights = dict.fromkeys(["decoder", "patch_routing"], jnp.ones(()))
     state = optimizer.init(weights)
     for _ in range(train.epochs * steps_per_epoch):

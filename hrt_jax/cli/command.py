@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
+from typing import NoReturn
 
 import jax
 
@@ -37,12 +38,25 @@ def command(work: Callable[[Arguments], None]) -> Callable[..., None]:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(141)
         except (InputError, OSError) as error:
-            sys.exit(f"error: {error}")
+            _leave(f"error: {error}")
         except KeyboardInterrupt:
             print(
                 "\nStopped. What was stored is kept for the same command.",
                 file=sys.stderr,
             )
-            sys.exit(130)
+            _leave(130)
+        except jax.errors.JaxRuntimeError as error:
+            if not jax.distributed.is_initialized():
+                raise
+            _leave(f"error: {error}\nIf another process has stopped, it says why.")
 
     return main
+
+
+def _leave(status: int | str) -> NoReturn:
+    if not jax.distributed.is_initialized():
+        sys.exit(status)
+    # At a usual exit JAX waits for the other processes, which wait for this one.
+    if isinstance(status, str):
+        print(status, file=sys.stderr, flush=True)
+    os._exit(1 if isinstance(status, str) else status)

@@ -1,14 +1,13 @@
 """From a command line to a config."""
 
 import argparse
-import difflib
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from ml_collections import ConfigDict
 
-from hrt_jax.config import base_config, flatten, with_changes
-from hrt_jax.errors import InputError
+from hrt_jax.config import base_config, flatten, require_field, with_changes
+from hrt_jax.errors import InputError, suggest
 
 _PREFIX = "--config."
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
@@ -44,7 +43,7 @@ class Parser(argparse.ArgumentParser):
             if not flag.startswith(_PREFIX):
                 known = [*self._option_string_actions]
                 known += [_PREFIX + field for field in flatten(base_config())]
-                raise InputError(f"There is no flag {flag}. {_suggest(flag, known)}")
+                raise InputError(f"There is no flag {flag}. {suggest(flag, known)}")
             if not has_value:
                 if not rest or rest[0].startswith("--"):
                     raise InputError(f"{flag} needs a value: {flag}=VALUE.")
@@ -60,10 +59,7 @@ def with_overrides(config: ConfigDict, overrides: dict[str, str]) -> ConfigDict:
 def typed(overrides: dict[str, str]) -> dict[str, Any]:
     fields = flatten(base_config())
     for field in overrides:
-        if field not in fields:
-            raise InputError(
-                f"The config has no field {field}. {_suggest(field, list(fields))}"
-            )
+        require_field(field)
     return {x: _convert(x, text, type(fields[x])) for x, text in overrides.items()}
 
 
@@ -72,10 +68,4 @@ def _convert(field: str, text: str, kind: type) -> Any:
         return _BOOLEANS[text.lower()] if kind is bool else kind(text)
     except (KeyError, ValueError) as error:
         wanted = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
-        raise InputError(f"{_PREFIX}{field} takes {wanted}, not {text!r}.") from error
-
-
-def _suggest(typed: str, known: list[str]) -> str:
-    same_ending = [x for x in known if x.endswith("." + typed.lstrip("-"))]
-    close = same_ending or difflib.get_close_matches(typed, known, n=1)
-    return f"Did you mean {close[0]}?" if close else "See --help."
+        raise InputError(f"{field} takes {wanted}, not {text!r}.") from error

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from hrt_jax.cli.predictions import printable
 from hrt_jax.evaluation.metrics import TITLES
 
 
@@ -21,6 +22,20 @@ def results_table(results: Mapping[str, Any]) -> str:
             f"  (chance: {100 / count:.1f})",
         ]
     return "\n".join(lines)
+
+
+def sweep_table(entries: Sequence[Mapping[str, Any]]) -> str:
+    figures = {"zsl_top1": "T1", "gzsl_unseen": "U", "gzsl_seen": "S", "gzsl_h": "H"}
+    figures["ausuc"] = "AUSUC"
+    rows = [["rank", *entries[0]["settings"], *figures.values(), "folder"]]
+    for entry in entries:
+        settings = (printable(str(value)) for value in entry["settings"].values())
+        found = ("-" if entry.get(x) is None else f"{entry[x]:.1f}" for x in figures)
+        rank = str(entry.get("rank", "diverged"))
+        rows.append([rank, *settings, *found, entry["workdir"]])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ("  ".join(map(str.rjust, row, widths)) for row in rows)
+    return "\n".join(["On validation classes", *lines])
 
 
 def markdown_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:

@@ -19,6 +19,8 @@ TITLES = {
     "train_images_per_second": "Training images a second",
 }
 """Of the figures in results.json that are shown."""
+RANKINGS = ("zsl_top1", "gzsl_h", "ausuc")
+"""Those by which a sweep can rank its runs."""
 
 
 class Metrics(NamedTuple):

@@ -9,11 +9,12 @@ import numpy as np
 from jaxtyping import Bool, Float
 from ml_collections import ConfigDict
 
+from hrt_jax import devices
 from hrt_jax.compilation import compile_for
-from hrt_jax.errors import InputError
 from hrt_jax.features.inputs import Features, Row, stack_inputs
 from hrt_jax.models import Inputs, Model, Params
 from hrt_jax.progress import progress_bar
+from hrt_jax.threads import map_ahead
 
 
 def runner(
@@ -33,9 +34,7 @@ def runner(
         nonlocal compiled
         rows, classes = iter(rows), embed(params, class_vectors)
         while batch := list(itertools.islice(rows, batch_size)):
-            # A short last batch is filled with repeats, to keep its shape.
-            inputs = stack_inputs(itertools.islice(itertools.cycle(batch), batch_size))
-            arguments = params, inputs, classes
+            arguments = params, stack_inputs(batch, batch_size), classes
             compiled = compiled or compile_for(
                 forward, *arguments, precision=config.compute.matmul_precision
             )
@@ -51,27 +50,55 @@ def scorer(
     model: Model,
     features: Features,
     class_vectors: Float[np.ndarray, "cls attr"],
-) -> Callable[[Params], Float[np.ndarray, "image cls"]]:
-    """From weights to each image's score for each class, before gamma."""
-    count = len(features)
+    runs: tuple[int, ...] = (),
+) -> Callable[[Params], Float[np.ndarray, "image *run cls"]]:
+    """From weights to each image's class scores, before gamma. It uses all devices.
+
+    `runs` is the shape of the axes that a joint model's scores have before the classes.
+    """
+    count, compiled, embed = len(features), None, jax.jit(model.embed)
     batch_size = min(config.train.batch_size, count)
-    run = runner(config, model, class_vectors, lambda x, _: x.class_scores, batch_size)
+
+    def forward(params: Params, inputs: Inputs, classes: Any) -> Any:
+        return model.apply(params, inputs, classes).class_scores
+
+    def read(start: int) -> Inputs:
+        # A short last batch is filled with repeats, to keep its shape.
+        rows = np.arange(start, start + batch_size).clip(max=count - 1)
+        return devices.place_share(features.inputs, rows)
 
     def score(params: Params) -> np.ndarray:
-        scores = np.empty((count, len(class_vectors)), np.float32)
-        rows = run(params, features)
-        with progress_bar("Scoring", rows, total=count, unit="image", delay=2) as bar:
-            for index, row in enumerate(bar):
-                scores[index] = row
-        if broken := np.count_nonzero(~np.isfinite(scores).all(axis=1)):
-            raise InputError(
-                f"{broken:,} of {count:,} images got scores that are not finite. "
-                "Delete their features if these are damaged, or train at a lower "
-                "learning rate."
-            )
+        nonlocal compiled
+        if not count:
+            return np.empty((0, *runs, len(class_vectors)), np.float32)
+        params, classes = devices.place((params, embed(params, class_vectors)))
+        scores = np.empty((count, *runs, len(class_vectors)), np.float32)
+        starts = range(0, count, batch_size)
+        with progress_bar("Scoring", total=count, unit="image", delay=2) as bar:
+            for start, inputs in zip(
+                starts, map_ahead(read, starts, at_once=1), strict=True
+            ):
+                compiled = compiled or compile_for(
+                    forward,
+                    *(params, inputs, classes),
+                    precision=config.compute.matmul_precision,
+                    results=devices.sharding(split=False),
+                )
+                part = scores[start : start + batch_size]
+                part[:] = np.asarray(compiled(params, inputs, classes))[: len(part)]
+                bar.update(len(part))
         return scores
 
     return score
+
+
+def fault_in(scores: Float[np.ndarray, "image cls"]) -> str | None:
+    if not (broken := np.count_nonzero(~np.isfinite(scores).all(axis=1))):
+        return None
+    return (
+        f"{broken:,} of {len(scores):,} images got scores that are not finite. Delete "
+        "their features if these are damaged, or train at a lower learning rate."
+    )
 
 
 def across_images(

@@ -1,9 +1,8 @@
 """Runs a backbone over images: those that its store lacks, or any, in passing."""
 
 import functools
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,10 +11,12 @@ import numpy as np
 from hrt_jax.backbones import Backbone
 from hrt_jax.backbones.images import Preprocessing, describe_fault, load_pixels
 from hrt_jax.errors import InputError
+from hrt_jax.features.filling import stored_features
 from hrt_jax.features.image_files import ImageFile, require_readable
 from hrt_jax.features.inputs import Features, Row
-from hrt_jax.features.store import default_folder, stored_features
+from hrt_jax.features.store import default_folder
 from hrt_jax.storage import reading, sha256
+from hrt_jax.threads import map_ahead
 
 T = TypeVar("T")
 _AT_ONCE = 2  # Batches. One alone leaves cores idle between its large products.
@@ -99,11 +100,8 @@ def _run(
         rows = map(Row, regions, summaries)
         return [x if isinstance(x, str) else next(rows) for x in loaded]
 
-    with ThreadPoolExecutor() as decoders, ThreadPoolExecutor(_AT_ONCE) as runners:
-        running: deque[Future[list[Row | str]]] = deque()
-        for start in range(0, len(images), batch_size or 1):
-            running.append(runners.submit(run, images[start : start + batch_size]))
-            if len(running) > _AT_ONCE:
-                yield from running.popleft().result()
-        for future in running:
-            yield from future.result()
+    size = batch_size or 1
+    batches = (images[start : start + size] for start in range(0, len(images), size))
+    with ThreadPoolExecutor() as decoders:
+        for rows in map_ahead(run, batches, at_once=_AT_ONCE):
+            yield from rows

@@ -1,5 +1,6 @@
 """Copies an HDF5 file's feature maps into shards, which can be read in any order."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from hrt_jax.errors import InputError
+from hrt_jax.features.filling import stored_features
 from hrt_jax.features.image_files import ImageFile
 from hrt_jax.features.inputs import Features, Row
-from hrt_jax.features.store import stored_features
 from hrt_jax.storage import reading
 
 _BLOCK_BYTES = 1 << 30
@@ -28,21 +29,20 @@ def import_feature_maps(
     with file:
         return stored_features(
             [ImageFile(path.name, str(row)) for row in range(len(maps))],
-            # Rows are stored in order, so those that are missing are the last.
-            lambda missing: _rows(path, maps, len(maps) - len(missing)),
+            lambda missing: _rows(path, maps, [int(x.key) for x in missing]),
             folder=folder / view,
             name=path.name,
             recipe=recipe | {"view": view},
         )
 
 
-def _rows(path: Path, maps: Any, first: int) -> Iterator[Row]:
+def _rows(path: Path, maps: Any, wanted: list[int]) -> Iterator[Row]:
     count, channels, height, width = maps.shape
     # A compressed chunk spans hundreds of images, and is unpacked whole at each read.
     tall, deep, *_ = maps.chunks or (32, channels)
     tall = min(tall, max(_BLOCK_BYTES // (2 * channels * height * width), 1))
     deep *= max(_CHANNELS_AT_ONCE // deep, 1)
-    for start in range(first, count, tall):
+    for start, numbers in itertools.groupby(wanted, lambda row: row - row % tall):
         block = np.empty(
             (min(tall, count - start), height * width, channels), np.float16
         )
@@ -51,7 +51,8 @@ def _rows(path: Path, maps: Any, first: int) -> Iterator[Row]:
                 part = maps[start : start + tall, channel : channel + deep]
                 part = part.reshape(*part.shape[:2], -1).astype(np.float16)
             block[..., channel : channel + deep] = part.swapaxes(1, 2)
-        for number, regions in enumerate(block, start):
+        for number in numbers:
+            regions = block[number - start]
             summary = regions.mean(axis=0, dtype=np.float32)
             if not np.isfinite(summary).all():
                 raise InputError(

@@ -1,5 +1,6 @@
 """Tells image files apart by their content, and finds the unreadable ones."""
 
+import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from hrt_jax.backbones.images import decoding_of, fault_of
 from hrt_jax.errors import InputError, listing
+from hrt_jax.processes import from_all, own_share
 from hrt_jax.progress import note, progress_bar
 from hrt_jax.storage import sha256
 
@@ -28,14 +30,15 @@ class ImageFile(NamedTuple):
 def identify(paths: Sequence[Path]) -> list[ImageFile]:
     """An unreadable file gets the empty key, which no stored row has."""
 
-    def one(path: Path) -> ImageFile:
+    def key(path: Path) -> str:
         try:
             decoding = decoding_of(path)
-            return ImageFile(str(path), f"{sha256(path)}:{decoding}".rstrip(":"))
+            return f"{sha256(path)}:{decoding}".rstrip(":")
         except Exception:  # `require_readable` names the cause.
-            return ImageFile(str(path), "")
+            return ""
 
-    return list(_in_threads(one, paths, "Reading images"))
+    shares = from_all(list(_in_threads(key, own_share(paths), "Reading images")))
+    return list(map(ImageFile, map(str, paths), itertools.chain(*shares)))
 
 
 def require_readable(images: Sequence[ImageFile]) -> None:

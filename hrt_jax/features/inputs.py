@@ -38,6 +38,9 @@ class Features:
     def take(self, indices: np.ndarray) -> "Features":
         return Features(self.read, self.rows[indices])
 
+    def inputs(self, indices: np.ndarray) -> "Inputs":
+        return stack_inputs(self.take(indices), len(indices))
+
 
 class Inputs(NamedTuple):
     regions: Float[Array | np.ndarray, "batch patch channel"]
@@ -45,12 +48,18 @@ class Inputs(NamedTuple):
     summary: Float[Array | np.ndarray, "batch channel"]
 
 
-def stack_inputs(rows: Iterable[Row]) -> Inputs:
-    regions, summaries, masks = zip(*rows, strict=True)
-    size = len(regions) * regions[0].nbytes
+def stack_inputs(rows: Iterable[Row], count: int) -> Inputs:
+    """The last row fills up a batch that has fewer than `count`."""
+    rows = iter(rows)
+    row = next(rows)
+    size = count * row.regions.nbytes
     memory = np.empty(size + _ALIGNMENT, np.uint8)
     memory = memory[-memory.ctypes.data % _ALIGNMENT :][:size]
-    stacked = memory.view(regions[0].dtype).reshape(-1, *regions[0].shape)
-    np.stack(regions, out=stacked)
-    mask = np.ones(stacked.shape[:2], bool) if masks[0] is None else np.array(masks)
-    return Inputs(stacked, mask, np.array(summaries))
+    regions = memory.view(row.regions.dtype).reshape(count, *row.regions.shape)
+    mask = np.empty(regions.shape[:2], bool)
+    summaries = np.empty((count, *row.summary.shape), row.summary.dtype)
+    for index in range(count):
+        regions[index], summaries[index] = row.regions, row.summary
+        mask[index] = True if row.mask is None else row.mask
+        row = next(rows, row)
+    return Inputs(regions, mask, summaries)

@@ -6,7 +6,8 @@ and a replaced one is never served stale.
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Sequence
+import shutil
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,12 +16,10 @@ import numpy as np
 from hrt_jax.errors import InputError
 from hrt_jax.features.image_files import ImageFile
 from hrt_jax.features.inputs import Features, Row
-from hrt_jax.progress import progress_bar
 from hrt_jax.storage import (
     atomic_write,
     cache_dir,
     check_format,
-    locked,
     reading,
     write_json,
 )
@@ -105,6 +104,21 @@ class FeatureStore:
                 shard = []
         self._write_manifest()
 
+    def adopt(self, other: "FeatureStore") -> None:
+        """Moves the shards of `other` here, and deletes it. Call it under the lock."""
+        self._write_manifest()
+        for number, entry in enumerate(other._shards):
+            # An interrupted call may have moved some already.
+            if all(path.exists() for path in other._paths(number)):
+                targets = self._paths(len(self._shards))
+                for path, target in zip(other._paths(number), targets, strict=True):
+                    path.replace(target)
+                self._enter(entry)
+        self._write_manifest()
+        for rest in other.folder.glob("*.npy"):  # First, or it would look foreign.
+            rest.unlink()
+        shutil.rmtree(other.folder)
+
     def select(self, images: Sequence[ImageFile]) -> Features:
         places = [self._places[image.key] for image in images]
         files = {number: self._files(number) for number in dict(places)}
@@ -122,7 +136,10 @@ class FeatureStore:
         for path, values in zip(self._paths(number), (regions, summaries), strict=True):
             with atomic_write(path) as file:
                 np.save(file, np.stack(values))
-        entry = {"shape": [len(rows), *rows[0].regions.shape], "images": images}
+        self._enter({"shape": [len(rows), *rows[0].regions.shape], "images": images})
+
+    def _enter(self, entry: dict[str, Any]) -> None:
+        number = len(self._shards)
         # Only this file makes the shard count, so a kill before it is harmless. To
         # rewrite the manifest for each shard would take quadratic time.
         write_json(self._pending(number), entry)
@@ -178,32 +195,3 @@ class FeatureStore:
             f"The features in {self.folder} do not fit the config: {cause}. "
             "Change the config to match, or name another features.dir."
         )
-
-
-def stored_features(
-    images: Sequence[ImageFile],
-    produce: Callable[[list[ImageFile]], Iterable[Row]],
-    *,
-    folder: Path,
-    name: str,
-    recipe: dict[str, Any],
-    check: Callable[[list[ImageFile]], None] = lambda missing: None,
-) -> Features:
-    """Returns the features of `images`, after storing `produce` of those missing."""
-    folder.mkdir(parents=True, exist_ok=True)
-    # Finished features are read without the lock, so a read-only folder serves too.
-    store = FeatureStore(folder, name, recipe)
-    if all(image in store for image in images):
-        return store.select(images)
-    with locked(folder):
-        store = FeatureStore(folder, name, recipe)
-        store.recover()
-        missing = [image for image in images if image not in store]
-        check(missing)
-        missing = list({image.key: image for image in missing}.values())
-        title = f"Extracting the {recipe['view']} view"
-        with progress_bar(
-            title, produce(missing), total=len(missing), unit="image"
-        ) as rows:
-            store.add(missing, rows)
-    return store.select(images)

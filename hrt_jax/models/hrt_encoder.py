@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float
 from hrt_jax.models.chunks import keep_for_backward
 from hrt_jax.models.layers import CapsuleNorm, unfused
 from hrt_jax.precision import product
-from hrt_jax.routing import em_routing, inverted_routing
+from hrt_jax.routing import Capped, em_routing, inverted_routing
 
 SIDE = 4  # A capsule is a 4x4 pose matrix, flattened by rows.
 CAPSULE_DIM = SIDE * SIDE
@@ -29,7 +29,7 @@ class PatchRouting(nn.Module):
 
     num_primary: int = 128
     use_em: bool = True
-    num_iters: int = 5
+    num_iters: int | Capped = 5
     background: bool = True
     inverse_temperature: float = 1e-3
     normalize: bool = True
@@ -97,7 +97,7 @@ class PatchRouting(nn.Module):
 class AttributeRouting(nn.Module):
     """Top-down: patch capsules vote for parents that start as attribute capsules."""
 
-    num_iters: int = 2
+    num_iters: int | Capped = 2
     vote_softmax: bool = True
     agreement_scale: float = 0.25
     shared_votes: bool = False

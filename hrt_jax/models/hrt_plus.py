@@ -16,6 +16,7 @@ from hrt_jax.models.layers import unit_length
 from hrt_jax.models.records import Inputs
 from hrt_jax.precision import product
 from hrt_jax.routing import layer_norm
+from hrt_jax.routing.iterations import Capped, limit_of, refine
 
 Patches = Float[Array, "patch channel"]
 Logits = Float[Array, "attr patch"]
@@ -29,7 +30,7 @@ class Refinement(nn.Module):
     Votes are shared between positions and diagonal, so no tensor of them is needed.
     """
 
-    num_iters: int = 2
+    num_iters: int | Capped = 2
     capsule_dim: int = 64
 
     @nn.compact
@@ -41,15 +42,17 @@ class Refinement(nn.Module):
         transform = self.param("transform", nn.initializers.ones, (num_attributes, dim))
         strength = self.param("strength", nn.initializers.zeros, (num_attributes, 1))
 
-        def refine(patches: Patches, plain: Logits, mask: Array) -> Logits:
-            capsules, logits = layer_norm(patches @ kernel), plain
-            for _ in range(self.num_iters - 1):
+        def route(patches: Patches, plain: Logits, mask: Array) -> Logits:
+            capsules = layer_norm(patches @ kernel)
+
+            def look_again(logits: Logits) -> Logits:
                 shares = nn.softmax(logits, where=mask[None])
                 parents = layer_norm(shares @ capsules * transform)
-                logits = plain + strength * transform * parents / dim**0.5 @ capsules.T
-            return logits
+                return plain + strength * transform * parents / dim**0.5 @ capsules.T
 
-        return refine
+            return refine(look_again, plain, self.num_iters)
+
+        return route
 
 
 class AttributeAttention(nn.Module):
@@ -64,8 +67,8 @@ class AttributeAttention(nn.Module):
         shape = (num_attributes, len(patch_mean))
         keys = self.param("attention", nn.initializers.zeros, shape)
         values = self.param("decoder", nn.initializers.zeros, shape)
-        routes = self.attribute_routing.num_iters > 1
-        refine = self.attribute_routing(*shape) if routes else None
+        routes = limit_of(self.attribute_routing.num_iters) > 1
+        route = self.attribute_routing(*shape) if routes else None
 
         def read(regions: Array, mask: Array, summary: Array) -> tuple[Array, Array]:
             patches = unit_length(regions.astype(keys.dtype)) - patch_mean[None]
@@ -73,8 +76,8 @@ class AttributeAttention(nn.Module):
             logits = keep_for_backward(
                 product(keys + FOCUS * whole[None], patches, transposed=True)
             )
-            if refine:
-                logits = refine(patches, logits, mask)
+            if route:
+                logits = route(patches, logits, mask)
             attention = nn.softmax(logits, where=mask[None])
             shown = keep_for_backward(product(values, patches, transposed=True))
             return (attention * shown).sum(axis=1), attention

@@ -26,7 +26,8 @@ def build_hrt(
         return module.apply({"params": params}, inputs, class_vectors)  # type: ignore[return-value]
 
     def terms(outputs: HrtOutputs, labels: Array, classes: Classes) -> dict[str, Array]:
-        calibrated = outputs.class_scores + classes.gamma[None]
+        gamma = jnp.where(classes.is_unseen, config.gamma.unseen, config.gamma.seen)
+        calibrated = outputs.class_scores + gamma[None]
         if config.loss.calibration == "unseen_mass":
             calibration = losses.unseen_mass_loss(calibrated, classes.is_unseen)
         else:

@@ -19,7 +19,6 @@ class Classes(NamedTuple):
 
     vectors: Float[Array, "cls attr"]
     is_unseen: Bool[Array, " cls"]
-    gamma: Float[Array, " cls"]
 
 
 class Reasons(NamedTuple):

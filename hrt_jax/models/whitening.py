@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 from jaxtyping import Float, Int
 
-from hrt_jax.features.inputs import Features, stack_inputs
+from hrt_jax.features.inputs import Features
 from hrt_jax.models.records import Inputs, Params
 
 _CHUNK = 128
@@ -20,7 +20,7 @@ def fit_whitening(features: Features, labels: Int[np.ndarray, " image"]) -> Para
 
     def chunks() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for part in np.array_split(np.arange(len(labels)), len(labels) // _CHUNK + 1):
-            inputs = stack_inputs(features[index] for index in part)
+            inputs = features.inputs(part)
             yield (
                 np.asarray(inputs.regions, np.float32),
                 np.asarray(inputs.mask, np.float32),

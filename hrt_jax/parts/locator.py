@@ -1,6 +1,5 @@
 """A small network that finds the parts in a grid of frozen features."""
 
-import itertools
 from typing import Any
 
 import flax.linen as nn
@@ -16,7 +15,7 @@ from hrt_jax.models import Classes, Model, Params
 from hrt_jax.parts.maps import NEAR, annotated_maps, patch_centres
 from hrt_jax.progress import progress_bar
 from hrt_jax.training.batches import Batches
-from hrt_jax.training.step import Batch, Hyperparameters, Trainer
+from hrt_jax.training.step import Batch, Trainer
 
 VERSION = 1  # Names the cached locators: raise it when their training changes.
 STEPS, BATCH_SIZE, LEARNING_RATE = 600, 16, 3e-3
@@ -46,38 +45,36 @@ def fit_locator(
 ) -> Params:
     module, num_patches = Locator(len(membership)), len(grids[0].regions)
 
-    def with_targets(batch: Batch) -> Batch:
-        images = np.asarray(batch.labels)
+    def read(images: np.ndarray) -> Batch:
         maps = np.stack(
             [annotated_maps(x, membership, num_patches) for x in locations[images]]
         )
         hidden = ~maps.any(axis=-1, keepdims=True)
-        return Batch(batch.inputs, np.concatenate([maps, hidden], axis=-1))
+        return Batch(grids.inputs(images), np.concatenate([maps, hidden], axis=-1))
 
     model = Model(
         init=lambda key, inputs, _: module.init(key, inputs.regions)["params"],
         apply=lambda params, inputs, _: module.apply(
             {"params": params}, inputs.regions
         ),
-        losses=lambda log_maps, maps, _: {"place": -(maps * log_maps).sum(-1).mean()},
+        losses=lambda log_maps, maps, _: {
+            "cross_entropy": -(maps * log_maps).sum(-1).mean()
+        },
     )
-    train = base_config().train
-    train.update(epochs=1, optimizer="adam", schedule="cosine")
-    trainer, hyper = (
-        Trainer(model, train, STEPS),
-        Hyperparameters(LEARNING_RATE, 0.0, {"place": 1.0}),
-    )
-    # An image's label is its own number, by which its maps are made.
+    config = base_config()
+    config.train.update(epochs=1, optimizer="adam", schedule="cosine")
+    config.train.update(learning_rate=LEARNING_RATE, weight_decay=0.0)
+    trainer, no_classes = Trainer(model, config, STEPS), Classes(*jnp.zeros(2))
     order = Batches([grids], np.arange(len(grids)), BATCH_SIZE, seed=0, min_steps=STEPS)
-    batches = map(with_targets, itertools.islice(order.epoch(0), STEPS))
-    example = with_targets(next(order.epoch(0))), Classes(*jnp.zeros(3)), hyper
-    state = jax.jit(trainer.init)(jax.random.key(0), *example)
-    step = compile_for(trainer.step, state, *example, precision="default")
+    rows = order.rows(0)[:STEPS]
+    batches, example = map(read, rows), read(rows[0])
+    state = jax.jit(trainer.init)(jax.random.key(0), example, no_classes)
+    step = compile_for(trainer.step, state, example, no_classes, precision="default")
     with progress_bar(
         "Training the part locator", batches, total=STEPS, unit="step"
     ) as bar:
         for batch in bar:
-            state = jax.block_until_ready(step(state, batch, *example[1:])[0])
+            state = jax.block_until_ready(step(state, batch, no_classes)[0])
     return jax.tree.map(np.asarray, state.params)
 
 

@@ -11,9 +11,10 @@ from ml_collections import ConfigDict
 from hrt_jax.data.part_annotations import PartAnnotations
 from hrt_jax.data.task import FeatureArrays, Task
 from hrt_jax.errors import InputError
+from hrt_jax.features.filling import stored_features
 from hrt_jax.features.image_files import ImageFile
 from hrt_jax.features.inputs import Features, Row
-from hrt_jax.features.store import default_folder, stored_features
+from hrt_jax.features.store import default_folder
 from hrt_jax.models import Params
 from hrt_jax.parts import locator
 from hrt_jax.parts.maps import SPREAD, annotated_maps, pool

@@ -1,8 +1,9 @@
-"""The report's plots, as SVG."""
+"""The report's plots, as SVG, and a sweep's."""
 
 import base64
 import io
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -10,6 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from hrt_jax.evaluation.calibration import Curve
+from hrt_jax.evaluation.metrics import TITLES
+from hrt_jax.storage import atomic_write
 
 _NOT_LOSSES = ("epoch", "images", "seconds", "score")
 
@@ -39,6 +42,36 @@ def seen_unseen_plot(curve: Curve, gamma: float, unseen: float, seen: float) -> 
     axes.set(xlabel="Unseen accuracy U (%)", ylabel="Seen accuracy S (%)")
     axes.set(xlim=(0, 101), ylim=(0, 101))
     return _finish(axes)
+
+
+def write_sweep_plot(
+    path: Path, entries: Sequence[Mapping[str, Any]], metric: str
+) -> None:
+    """A panel for each field, with a dot for each run. The first run is the winner."""
+    fields, scored = list(entries[0]["settings"]), [x for x in entries if x.get("rank")]
+    figure = Figure(figsize=(1.5 + 3 * len(fields), 3.6), layout="constrained")
+    panels = figure.subplots(1, len(fields), sharey=True, squeeze=False)[0]
+    heights = [entry[metric] or 0 for entry in scored]
+    for axes, field in zip(panels, fields, strict=True):
+        values = sorted({entry["settings"][field] for entry in entries})
+        places = [values.index(entry["settings"][field]) for entry in scored]
+        axes.plot(places, heights, "o", alpha=0.5, label="a run")
+        axes.plot(places[0], heights[0], "*", markersize=15, label="the winner")
+        labels = [f"{x:.3g}" if isinstance(x, float) else str(x) for x in values]
+        turn = 90 if sum(map(len, labels)) > 28 else 0
+        axes.set_xticks(range(len(values)), labels, parse_math=False, rotation=turn)
+        axes.set(xlabel=field, xlim=(-0.5, len(values) - 0.5))
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(axis="y", alpha=0.25)
+    panels[0].set_ylabel(f"{TITLES[metric]} on validation")
+    figure.legend(
+        *panels[0].get_legend_handles_labels(),
+        loc="outside upper right",
+        ncols=2,
+        frameon=False,
+    )
+    with atomic_write(path) as file:
+        figure.savefig(file, format="png", dpi=120)
 
 
 def _axes() -> Axes:

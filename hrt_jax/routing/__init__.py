@@ -2,5 +2,13 @@
 
 from hrt_jax.routing.em import EmRouted, em_routing
 from hrt_jax.routing.inverted import InvertedRouted, inverted_routing, layer_norm
+from hrt_jax.routing.iterations import Capped
 
-__all__ = ["EmRouted", "InvertedRouted", "em_routing", "inverted_routing", "layer_norm"]
+__all__ = [
+    "Capped",
+    "EmRouted",
+    "InvertedRouted",
+    "em_routing",
+    "inverted_routing",
+    "layer_norm",
+]

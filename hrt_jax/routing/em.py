@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from hrt_jax.routing.iterations import Capped, refine
+
 BACKGROUND_SPREAD = 2.0  # The background's variance, over that of the first M-step.
 _SMALLEST_MASS = 1e-12  # A parent may get no child.
 
@@ -26,7 +28,7 @@ def em_routing(
     votes: Float[Array, "child parent dim"],
     activations: Float[Array, " child"],
     *,
-    num_iters: int,
+    num_iters: int | Capped,
     background: bool = False,
     beta: Float[ArrayLike, "..."] = 0.0,
     gamma: Float[ArrayLike, "..."] = 0.0,
@@ -38,8 +40,7 @@ def em_routing(
     Args:
         votes: each child's prediction of each parent.
         activations: each child's weight, from 0 to 1.
-        num_iters: the number of M-steps. A Python int, as a traced bound has no
-            reverse-mode gradient.
+        num_iters: the number of M-steps. To vary it under `vmap`, pass `Capped`.
         background: lets children go to a fixed, broad Gaussian, which the paper lacks.
             Outliers then lose weight. Without it a single parent gets every child
             whole, and iterations change nothing.
@@ -47,8 +48,6 @@ def em_routing(
         inverse_temperature: lambda of eq. 2.
         variance_floor: is added to each variance.
     """
-    if num_iters < 1:
-        raise ValueError(f"num_iters must be at least 1, not {num_iters}.")
     # With children last, every sum below runs over contiguous memory.
     votes_t = votes.T
     # Keeps ratios of variances, and their gradients, finite for votes of any size.
@@ -88,11 +87,9 @@ def em_routing(
         odds = jnp.pad(logits[:, None] + fits - log_background, ((0, 1), (0, 0)))
         return jax.nn.softmax(odds, axis=0)[:-1]
 
-    def iterate(_: int, state: tuple) -> tuple:
+    def iterate(state: tuple) -> tuple:
         shares = e_step(*state[0])
         return m_step(shares), shares
 
-    (mean, variance, logits), shares = jax.lax.fori_loop(
-        1, num_iters, iterate, (fit, shares), unroll=True
-    )
+    (mean, variance, logits), shares = refine(iterate, (fit, shares), num_iters)
     return EmRouted(unit * mean.T, unit * (unit * variance.T), logits, shares.T)

@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
+from hrt_jax.routing.iterations import Capped, refine
+
 
 class InvertedRouted(NamedTuple):
     parents: Float[Array, "parent dim"]
@@ -31,7 +33,7 @@ def inverted_routing(
     votes: Float[Array, "child parent dim"],
     parents: Float[Array, "parent dim"] | None = None,
     *,
-    num_iters: int,
+    num_iters: int | Capped,
     normalize: Callable[[Array], Array] = layer_norm,
     agreement_scale: Float[ArrayLike, ""] = 1.0,
     mask: Bool[Array, " child"] | None = None,
@@ -41,14 +43,11 @@ def inverted_routing(
     Args:
         votes: each child's prediction of each parent.
         parents: where routing starts. With none, the first pass shares evenly.
-        num_iters: the number of passes. A Python int, as a traced bound has no
-            reverse-mode gradient.
+        num_iters: the number of passes. To vary it under `vmap`, pass `Capped`.
         normalize: turns the (parent, dim) sums of votes into parents.
         agreement_scale: multiplies the agreement in every pass but the first.
         mask: false for children that take no part.
     """
-    if num_iters < 1:
-        raise ValueError(f"num_iters must be at least 1, not {num_iters}.")
     # With children last, every sum below runs over contiguous memory. As einsums they
     # would become many tiny matrix products, which are several times slower.
     votes_t = votes.T
@@ -62,10 +61,10 @@ def inverted_routing(
             shares *= mask[None]
         return normalize((shares[None] * votes_t).sum(axis=2).T), shares
 
-    def iterate(_: int, agreement: Array) -> Array:
+    def iterate(agreement: Array) -> Array:
         return agree(pool(agreement)[0]) * agreement_scale
 
     first = jnp.zeros_like(votes_t[0]) if parents is None else agree(parents)
-    agreement = jax.lax.fori_loop(1, num_iters, iterate, first, unroll=True)
+    agreement = refine(iterate, first, num_iters)
     parents, shares = pool(agreement)
     return InvertedRouted(parents, agreement.T, shares.T)

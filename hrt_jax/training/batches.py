@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Int
 
 from hrt_jax.data.splits import members_of
-from hrt_jax.features.inputs import Features, stack_inputs
+from hrt_jax.features.inputs import Features
 from hrt_jax.training.step import Batch
 
 
@@ -36,14 +36,30 @@ class Batches:
     def steps_per_epoch(self) -> int:
         return max(len(self.labels) // self.size, self.min_steps, 1)
 
-    def epoch(self, number: int) -> Iterator[Batch]:
-        """Depends on the seed and `number` alone, so a resumed run gets the same."""
-        rng = np.random.default_rng([self.seed, number])
+    @functools.cached_property
+    def pool(self) -> Features:
+        """The views, one after the other."""
+        count = len(self.labels)
+        rows = np.arange(count * len(self.views))
+        return Features(lambda row: self.views[row // count][row % count], rows)
+
+    def rows(self, epoch: int) -> Int[np.ndarray, "step batch"]:
+        """Of the pool. The seed and `epoch` alone decide, so a resumed run agrees."""
+        rng = np.random.default_rng([self.seed, epoch])
         draws = self._balanced(rng) if self.images_per_class else self._shuffled(rng)
-        views = itertools.cycle(self.views)
-        for images in itertools.islice(draws, self.steps_per_epoch):
-            inputs = stack_inputs(next(views)[image] for image in images)
-            yield Batch(inputs, self.labels[images].astype(np.int32))
+        images = np.stack(list(itertools.islice(draws, self.steps_per_epoch)))
+        views = np.arange(images.size).reshape(images.shape) % len(self.views)
+        return views * len(self.labels) + images
+
+    def labels_of(self, rows: np.ndarray) -> np.ndarray:
+        return self.labels[rows % len(self.labels)].astype(np.int32)
+
+    def read(self, rows: Int[np.ndarray, " batch"]) -> Batch:
+        return Batch(self.pool.inputs(rows), self.labels_of(rows))
+
+    def example(self) -> Batch:
+        """One image, for its shapes."""
+        return self.read(np.zeros(1, int))
 
     @functools.cached_property
     def _members(self) -> list[np.ndarray]:

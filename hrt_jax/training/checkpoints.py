@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 import orbax.checkpoint as ocp
 
 from hrt_jax.storage import reading
@@ -34,15 +35,12 @@ class Checkpoints:
         """One field of the last saved state. Unless it is all dicts, give `like`."""
         epoch = self.last_epoch()
         path = self.folder.absolute() / str(epoch) / name
-        # Named here, or Orbax would look for the device that wrote the checkpoint.
-        device = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
         fix = "Delete that folder and results.json, and run train again to redo it."
         with reading(path.parent, fix), ocp.StandardCheckpointer() as reader:
             if like is None:
                 like = reader.metadata(path).item_metadata.tree
-            like = jax.tree.map(
-                lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=device), like
-            )
+            # As NumPy arrays, whichever devices wrote them.
+            like = jax.tree.map(lambda x: np.empty(x.shape, x.dtype), like)
             return reader.restore(path, like)
 
     @contextlib.contextmanager

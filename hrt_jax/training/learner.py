@@ -1,41 +1,44 @@
-"""A config's model, put to work on a task."""
+"""A group's models, put to work on a task."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import jax.numpy as jnp
 import numpy as np
-from ml_collections import ConfigDict
+from jaxtyping import Float
 
+from hrt_jax import devices
 from hrt_jax.data import Task
-from hrt_jax.evaluation.scoring import scorer
+from hrt_jax.evaluation.scoring import fault_in, scorer
 from hrt_jax.features.inputs import Features
-from hrt_jax.models import Classes, Model, Params
+from hrt_jax.models import Classes, Params
 from hrt_jax.semantics.normalization import normalize
 from hrt_jax.training.batches import Batches
-from hrt_jax.training.loop import fit, solve
-from hrt_jax.training.run_folder import RunFolder
+from hrt_jax.training.group import Group
+from hrt_jax.training.loop import Runs, fit, solve
+
+Scores = dict[int, Float[np.ndarray, "image cls"]]
+_SCORE_BYTES = 2 << 30  # Of all runs together.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Learner:
-    config: ConfigDict
-    model: Model
+    group: Group
     task: Task
 
     def fit(
         self,
         views: list[Features],
-        run: RunFolder,
+        runs: Runs,
         *,
-        epochs: int | None = None,
-        watch: Callable[[Params], float] | None = None,
+        epochs: Mapping[int, int],
+        watch: Callable[[Params], Mapping[int, float]] | None = None,
     ) -> Params:
-        """`views` are those of the training images. The options are `loop.fit`'s."""
-        config, task = self.config, self.task
-        gamma = np.where(task.is_unseen, config.gamma.unseen, config.gamma.seen)
+        """`views` are those of the training images. The rest is as in `loop.fit`."""
+        group, config, task = self.group, self.group.config, self.task
+        score_bytes = 4 * len(group) * len(task.test) * len(task.class_names)
+        devices.require_room(len(group), score_bytes, _SCORE_BYTES)
         kept = np.flatnonzero(~task.is_unseen | (config.loss.classes == "all"))
-        columns = (self._class_vectors(), task.is_unseen, gamma)
         batches = Batches(
             views,
             np.searchsorted(kept, task.labels[task.train]),
@@ -44,18 +47,31 @@ class Learner:
             config.train.images_per_class,
             config.train.min_epoch_steps,
         )
-        classes = Classes(*(jnp.asarray(column[kept]) for column in columns))
-        if not self.model.losses:
-            epochs = epochs or config.train.epochs
-            return solve(self.model, batches, classes, run, epochs=epochs)
-        return fit(
-            config, self.model, batches, classes, run, epochs=epochs, watch=watch
+        classes = Classes(
+            *(jnp.asarray(x[kept]) for x in (self._class_vectors(), task.is_unseen))
         )
+        if not group.model.losses:
+            return solve(group, batches, classes, runs, epochs=max(epochs.values()))
+        return fit(group, batches, classes, runs, epochs=epochs, watch=watch)
 
-    def scorer(self, features: Features) -> Callable[[Params], np.ndarray]:
-        return scorer(self.config, self.model, features, self._class_vectors())
+    def scorer(self, features: Features, runs: Runs) -> Callable[[Params], Scores]:
+        """From stacked weights to the scores of those of `runs` that have no fault."""
+        group = self.group
+        data = features, self._class_vectors()
+        joint = scorer(group.config, group.joint_model(), *data, runs=(len(group),))
+
+        def score(params: Params) -> Scores:
+            if not (healthy := [x for x in runs if x not in group.faults]):
+                return {}
+            scores = joint((params, group.settings))
+            group.faults.update(
+                {x: y for x in healthy if (y := fault_in(scores[:, x]))}
+            )
+            return {x: scores[:, x] for x in healthy if x not in group.faults}
+
+        return score
 
     def _class_vectors(self) -> np.ndarray:
         vectors = self.task.class_vectors
         seen = vectors[~self.task.is_unseen]
-        return normalize(vectors, seen, self.config.semantics)
+        return normalize(vectors, seen, self.group.config.semantics)

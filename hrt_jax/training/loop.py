@@ -1,115 +1,115 @@
 """The training loop: epochs, progress, the log and checkpoints."""
 
-import math
+import collections
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
 import numpy as np
-from ml_collections import ConfigDict
 from tqdm import tqdm
 
+from hrt_jax import devices, processes
 from hrt_jax.allocator import release_freed_memory
-from hrt_jax.compilation import compile_for
 from hrt_jax.errors import InputError
 from hrt_jax.models import Classes, Model, Params
 from hrt_jax.models.records import STATISTICS
 from hrt_jax.progress import note, progress_bar
 from hrt_jax.training.batches import Batches
+from hrt_jax.training.dispatch import Dispatcher, Losses
+from hrt_jax.training.feed import Feed
+from hrt_jax.training.group import Group, member, stack
 from hrt_jax.training.run_folder import RunFolder
-from hrt_jax.training.step import Batch, Hyperparameters, State, Trainer
+from hrt_jax.training.step import State
+
+Runs = Mapping[int, RunFolder]
+"""Some of a group's runs, by their numbers."""
 
 
 def fit(
-    config: ConfigDict,
-    model: Model,
+    group: Group,
     batches: Batches,
     classes: Classes,
-    run: RunFolder,
+    runs: Runs,
     *,
-    epochs: int | None = None,
-    watch: Callable[[Params], float] | None = None,
+    epochs: Mapping[int, int],
+    watch: Callable[[Params], Mapping[int, float]] | None = None,
 ) -> Params:
-    """Trains from the run's last checkpoint, or from the start, to the last epoch.
+    """Trains each run from its last checkpoint, or from the start, for its `epochs`.
 
-    `epochs` ends the config's schedule early. So does `watch`, a score of the weights,
-    once it has not risen for `train.patience` epochs.
+    `watch` scores the stacked weights, and a run ends once its score has not risen for
+    `train.patience` epochs. Returns the stacked weights of the whole group.
     """
-    trainer = Trainer(model, config.train, batches.steps_per_epoch)
-    hyper = Hyperparameters.from_config(config)
-    example = next(batches.epoch(0))
-    start = (jax.random.key(config.seed), example, classes, hyper)
-    done, epochs = run.checkpoints.last_epoch(), epochs or config.train.epochs
-    if done:
-        shapes = jax.eval_shape(trainer.init, *start).optimizer
-        restore = run.checkpoints.restore
-        state = State(restore("params"), restore("optimizer", shapes))
-        note(f"Continuing after epoch {done} of {epochs}")
-    else:
-        state = jax.jit(trainer.init)(*start)
-        state.params.update(_statistics(model, batches, classes))
-
-    def is_over(epoch: int) -> bool:
-        stale = epoch - best_epoch(run.log()[:epoch]) if watch else 0
-        return epoch == epochs or stale >= max(config.train.patience, 1)
-
-    if is_over(done):
-        return state.params
-
-    step = compile_for(
-        trainer.step,
-        *(state, example, classes, hyper),
-        precision=config.compute.matmul_precision,
-        donate_first=True,
-    )
     steps = batches.steps_per_epoch
+    done = {number: run.checkpoints.last_epoch() for number, run in runs.items()}
+
+    def goes_on(number: int) -> bool:
+        epoch = done[number]
+        stale = epoch - best_epoch(runs[number].log()[:epoch]) if watch else 0
+        is_patient = stale < max(group.config.train.patience, 1)
+        return epoch < epochs[number] and is_patient and number not in group.faults
+
+    dispatcher = Dispatcher(group, classes, steps)
+    starts = _starts(group.model, dispatcher, batches, classes, runs, done)
+    if not (going := list(filter(goes_on, runs))):
+        return stack([state.params for state in _for_all(group, dict(starts))])
+    first, last = min(done[x] for x in going), max(epochs[x] for x in going)
+    if first:
+        note(f"Continuing after epoch {first} of {last}")
+
+    feed, (number, state) = Feed(batches, len(group)), next(starts)
+    dispatcher.compile(state, feed.example())
+    dispatcher.start(_for_all(group, {number: state} | dict(starts)))
+    title = "Training" if len(going) == 1 else f"Training {len(going)} runs"
     with progress_bar(
-        "Training", total=epochs * steps, done=done * steps, unit="step"
+        title, total=last * steps, done=first * steps, unit="step"
     ) as bar:
-        for epoch in range(done + 1, epochs + 1):
+        while going := list(filter(goes_on, runs)):
+            # After an interruption, some runs may be an epoch ahead.
+            epoch = min(done[number] for number in going) + 1
+            active = [number for number in going if done[number] < epoch]
             began = time.perf_counter()
-            state, losses = _train_epoch(
-                lambda state, batch: step(state, batch, classes, hyper),
-                state,
-                batches.epoch(epoch),
-                bar,
-                epoch,
-            )
-            seconds = time.perf_counter() - began
-            if not all(np.isfinite(x).all() for x in jax.tree.leaves(state.params)):
-                raise _diverged("weights stopped being finite", epoch)
-            entry = {"epoch": epoch, **losses, "images": steps * batches.size}
-            entry |= {"seconds": seconds} | (
-                {"score": watch(state.params)} if watch else {}
-            )
-            run.log_epoch(entry)
+            losses = _train_epoch(group, dispatcher, feed, batches, active, epoch, bar)
+            seconds = (time.perf_counter() - began) / len(active)
+            states = dispatcher.states()
+            for number in set(active) - set(group.faults):
+                weights = jax.tree.leaves(member(states.params, number))
+                if not all(np.isfinite(x).all() for x in weights):
+                    group.faults[number] = _diverged(
+                        "weights stopped being finite", epoch
+                    )
+            scores = watch(states.params) if watch else {}
+            for number in sorted(set(active) - set(group.faults)):
+                entry = {
+                    "epoch": epoch,
+                    **{x: float(y[number]) for x, y in losses.items()},
+                }
+                entry |= {"images": steps * batches.size, "seconds": seconds}
+                runs[number].log_epoch(
+                    entry | ({"score": scores[number]} if watch else {})
+                )
+                runs[number].checkpoints.save(epoch, member(states, number)._asdict())
+                done[number] = epoch
+            del states
             release_freed_memory()
-            run.checkpoints.save(epoch, state._asdict())
-            if is_over(epoch):
-                break
-    return state.params
+    return dispatcher.states().params
 
 
 def solve(
-    model: Model, batches: Batches, classes: Classes, run: RunFolder, *, epochs: int
+    group: Group, batches: Batches, classes: Classes, runs: Runs, *, epochs: int
 ) -> Params:
-    """Fits a model that is all statistics, and stores it as the last epoch."""
-    if run.checkpoints.last_epoch():
-        return run.checkpoints.restore("params")
-    began = time.perf_counter()
-    params = _statistics(model, batches, classes)
-    seconds = time.perf_counter() - began
-    run.log_epoch({"epoch": epochs, "images": len(batches.labels), "seconds": seconds})
-    run.checkpoints.save(epochs, {"params": params})
-    return params
-
-
-def _statistics(model: Model, batches: Batches, classes: Classes) -> Params:
-    if not model.statistics:
-        return {}
-    data = batches.views[0], batches.labels, np.asarray(classes.vectors)
-    return {STATISTICS: jax.device_put(model.statistics(*data))}
+    """Fits a model that is all statistics, and stores it as each run's last epoch."""
+    if lacking := [x for x in runs.values() if not x.checkpoints.last_epoch()]:
+        began = time.perf_counter()
+        params = _statistics(group.model, batches, classes)
+        seconds = time.perf_counter() - began
+        for run in lacking:
+            run.log_epoch(
+                {"epoch": epochs, "images": len(batches.labels), "seconds": seconds}
+            )
+            run.checkpoints.save(epochs, {"params": params})
+    stored = {number: run.checkpoints.restore("params") for number, run in runs.items()}
+    return stack(_for_all(group, stored))
 
 
 def best_epoch(log: list[dict[str, Any]]) -> int:
@@ -117,45 +117,91 @@ def best_epoch(log: list[dict[str, Any]]) -> int:
     return max(log, key=lambda x: x.get("score", 0), default={"epoch": 0})["epoch"]
 
 
+def _starts(
+    model: Model,
+    dispatcher: Dispatcher,
+    batches: Batches,
+    classes: Classes,
+    runs: Runs,
+    done: Mapping[int, int],
+) -> Iterator[tuple[int, State]]:
+    """Each run's last saved state, or its first."""
+    example = batches.example()
+    measured = {} if all(done.values()) else _statistics(model, batches, classes)
+    for number, run in runs.items():
+        if done[number]:
+            restore, shapes = run.checkpoints.restore, dispatcher.state_shapes(example)
+            yield (
+                number,
+                State(restore("params"), restore("optimizer", shapes.optimizer)),
+            )
+        else:
+            state = dispatcher.initial_state(number, example)
+            yield number, state._replace(params=state.params | measured)
+
+
+def _for_all(group: Group, some: Mapping[int, Any]) -> list[Any]:
+    """Runs that take no part keep their place, with a copy of another's values."""
+    return [some.get(number, some[min(some)]) for number in range(len(group))]
+
+
+def _statistics(model: Model, batches: Batches, classes: Classes) -> Params:
+    if not (measure := model.statistics):
+        return {}
+    data = batches.views[0], batches.labels, np.asarray(classes.vectors)
+    return {STATISTICS: processes.from_first(lambda: measure(*data))}
+
+
 def _train_epoch(
-    step: Callable[[State, Batch], tuple[State, Any]],
-    state: State,
-    batches: Iterable[Batch],
-    bar: tqdm,
+    group: Group,
+    dispatcher: Dispatcher,
+    feed: Feed,
+    batches: Batches,
+    active: list[int],
     epoch: int,
-) -> tuple[State, dict[str, float]]:
-    """Returns the new state and each loss term's mean."""
-    history = []
+    bar: tqdm,
+) -> dict[str, np.ndarray]:
+    """Returns each loss term's mean for each run, and notes the runs that diverge."""
+    totals: Losses = collections.defaultdict(float)
+    healthy = list(active)
 
-    def finish(batch: Batch, losses: dict[str, jax.Array]) -> None:
-        history.append({name: float(value) for name, value in losses.items()})
-        loss = history[-1]["loss"]
-        if not math.isfinite(loss):
-            if not np.isfinite(batch.inputs.regions).all():
-                raise InputError(
-                    "The stored features hold values that are not finite. Delete their "
-                    "folder, which the extract command prints, and run this again."
-                )
-            raise _diverged(f"loss turned {'NaN' if math.isnan(loss) else loss}", epoch)
-        bar.set_postfix_str(f"epoch {epoch}, loss {loss:.3f}", refresh=False)
-        bar.update()
+    def finish(rows: np.ndarray, losses: Losses) -> None:
+        for name, sums in devices.fetch(losses).items():
+            totals[name] += np.where(np.isfinite(sums), sums, np.nan).astype(float)
+        for number in [x for x in healthy if np.isnan(totals["loss"][x])]:
+            _require_finite_features(batches, rows)
+            group.faults[number] = _diverged("loss turned NaN", epoch)
+            healthy.remove(number)
+        if healthy:
+            loss = np.min(np.asarray(losses["loss"])[healthy]) / len(rows)
+            bar.set_postfix_str(f"epoch {epoch}, loss {loss:.3f}", refresh=False)
+        bar.update(len(rows))
 
-    running: Any = None
-    for batch in batches:
-        # Waiting only now lets a step run while the next batch is read.
+    running = None
+    for rows, block in feed.epoch(epoch):
+        # Waiting only now lets a block run while the next is prepared.
         if running:
-            # The running step holds its memory, so only what is stranded goes.
+            # The running block holds its memory, so only what is stranded goes.
             release_freed_memory()
             finish(*running)
-        state, losses = step(state, batch)
-        running = batch, losses
+        if not healthy:
+            return {}
+        running = rows, dispatcher.advance(healthy, block)
+    assert running
     finish(*running)
-    jax.block_until_ready(state)
-    return state, {x: float(np.mean([row[x] for row in history])) for x in history[0]}
+    return {name: total / batches.steps_per_epoch for name, total in totals.items()}
 
 
-def _diverged(what: str, epoch: int) -> InputError:
-    return InputError(
+def _require_finite_features(batches: Batches, rows: np.ndarray) -> None:
+    if not all(np.isfinite(x.regions).all() for x in batches.pool.take(rows.ravel())):
+        raise InputError(
+            "The stored features hold values that are not finite. Delete their "
+            "folder, which the extract command prints, and run this again."
+        )
+
+
+def _diverged(what: str, epoch: int) -> str:
+    return (
         f"The {what} in epoch {epoch}, which was not saved. Lower "
         "--config.train.learning_rate, and use a new --workdir."
     )

@@ -1,7 +1,6 @@
 """Optimisers and the schedules of their rates."""
 
 import optax
-from jaxtyping import ArrayLike
 from ml_collections import ConfigDict
 
 from hrt_jax.models.records import Params
@@ -10,12 +9,9 @@ WARMUP_SHARE = 0.05
 
 
 def build_optimizer(
-    train: ConfigDict,
-    steps_per_epoch: int,
-    learning_rate: ArrayLike,
-    weight_decay: ArrayLike,
+    train: ConfigDict, steps_per_epoch: int
 ) -> optax.GradientTransformation:
-    """The optimiser that `config.train` names. The two numbers may be traced."""
+    """The optimiser that `config.train` names."""
     if train.schedule == "cosine":
         steps = max(train.epochs * steps_per_epoch, 2)
         warmup = max(round(WARMUP_SHARE * steps), 1)
@@ -33,13 +29,13 @@ def build_optimizer(
 
     def add_decay(grads: Params, params: Params) -> Params:
         decay = _scale_groups(params, train.decay_scales)
-        return optax.tree.add_scale(grads, weight_decay, decay)
+        return optax.tree.add_scale(grads, train.weight_decay, decay)
 
     return optax.chain(
         optax.stateless(add_decay),  # An L2 penalty, as in PyTorch; not AdamW's decay.
         direction,
         optax.stateless(lambda updates, _: _scale_groups(updates, train.rate_scales)),
-        optax.scale_by_learning_rate(lambda step: learning_rate * schedule(step)),
+        optax.scale_by_learning_rate(lambda step: train.learning_rate * schedule(step)),
     )
 
 

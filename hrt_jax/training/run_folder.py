@@ -7,17 +7,19 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import filelock
 import numpy as np
 from ml_collections import ConfigDict
 
 from hrt_jax.config import base_config, flatten, is_local
 from hrt_jax.errors import InputError
 from hrt_jax.evaluation.probabilities import Temperatures
+from hrt_jax.processes import on_first
 from hrt_jax.storage import (
     atomic_write,
     cache_dir,
     check_format,
+    claimed,
+    holds_more_than,
     read_tree,
     reading,
     write_json,
@@ -28,7 +30,6 @@ if TYPE_CHECKING:
     from hrt_jax.training.checkpoints import Checkpoints
 
 FORMAT = 2  # Format 1 lacks only later config fields and files.
-_LOCK = ".lock"
 _RESTORE = "Restore it, or train again with another --workdir."
 
 
@@ -65,8 +66,7 @@ class RunFolder:
     def check_free_for(self, config: ConfigDict) -> None:
         """Raises unless the folder is new, empty, or a run of the same config."""
         if not self._record.exists():
-            ours = {_LOCK, f"{self._record.name}.part"}
-            if self.path.exists() and {x.name for x in self.path.iterdir()} - ours:
+            if holds_more_than(self.path, self._record):
                 raise InputError(
                     f"{self.path} holds files and is not a run folder. "
                     "Name a new or empty --workdir."
@@ -124,23 +124,18 @@ class RunFolder:
         semantics: Mapping[str, Any],
     ) -> Iterator[None]:
         """Starts or reopens the run, and keeps other commands out of it meanwhile."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = filelock.FileLock(self.path / _LOCK).acquire(blocking=False)
-        except filelock.Timeout as error:
-            raise InputError(
-                f"Another command is training in {self.path}. Wait for it, or name "
-                "another --workdir."
-            ) from error
-        with lock:
+        with claimed(self.path):
             self.check_free_for(config)
             self.check_inputs(inputs)
             # Written again when a run continues, since its files may have moved.
             record = {"format": FORMAT, "config": config.to_dict(), "inputs": inputs}
-            write_json(self._record, record)
-            with atomic_write(self._semantics) as file:
-                np.savez(file, **semantics)
+            self._write_start(record, semantics)
             yield
+
+    @on_first
+    def _write_start(self, record: Any, semantics: Mapping[str, Any]) -> None:
+        write_json(self._record, record)
+        write_tree(self._semantics, semantics)
 
     def semantics(self) -> dict[str, np.ndarray]:
         fix = "Delete it and results.json, and run train again to write both anew."
@@ -153,6 +148,7 @@ class RunFolder:
     def locator(self) -> Any:
         return read_tree(self._locator, _RESTORE)
 
+    @on_first
     def write_locator(self, params: Any) -> None:
         write_tree(self._locator, params)
 
@@ -173,6 +169,7 @@ class RunFolder:
             )
         return self.checkpoints.restore("params")
 
+    @on_first
     def write_weights(self, params: Any) -> None:
         write_tree(self._weights, params)
 
@@ -189,6 +186,7 @@ class RunFolder:
         with reading(self._log, "Delete it: the run can do without."):
             return [json.loads(line) for line in self._log.read_bytes().splitlines()]
 
+    @on_first
     def log_epoch(self, entry: dict[str, Any]) -> None:
         """Adds a line, in place of any whose epochs a checkpoint never reached."""
         entries = [x for x in self.log() if x["epoch"] < entry["epoch"]] + [entry]
@@ -210,6 +208,7 @@ class RunFolder:
         with reading(self._validation, fix):
             return dict(json.loads(self._validation.read_bytes()))
 
+    @on_first
     def write_validation(self, findings: dict[str, Any]) -> None:
         write_json(self._validation, findings)
         shutil.rmtree(self._trials, ignore_errors=True)
@@ -220,6 +219,7 @@ class RunFolder:
         with reading(self._results, "Delete it and run train again."):
             return dict(json.loads(self._results.read_bytes()))
 
+    @on_first
     def write_results(self, results: dict[str, Any]) -> None:
         write_json(self._results, results)
 

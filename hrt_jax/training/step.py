@@ -24,60 +24,41 @@ class Batch(NamedTuple):
     labels: Int[ArrayLike, " batch"]
 
 
-class Hyperparameters(NamedTuple):
-    """The settings that enter a step as data, so that `vmap` can vary them."""
-
-    learning_rate: ArrayLike
-    weight_decay: ArrayLike
-    loss_weights: dict[str, ArrayLike]
-
-    @classmethod
-    def from_config(cls, config: ConfigDict) -> "Hyperparameters":
-        train = config.train
-        return cls(
-            train.learning_rate, train.weight_decay, config.loss.weights.to_dict()
-        )
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class Trainer:
-    """Pure functions that start and advance the training of `model`."""
+    """Pure functions that start and advance training. The config may hold tracers."""
 
     model: Model
-    train: ConfigDict
+    config: ConfigDict
     steps_per_epoch: int
 
-    def init(
-        self, key: Array, batch: Batch, classes: Classes, hyper: Hyperparameters
-    ) -> State:
+    def init(self, key: Array, batch: Batch, classes: Classes) -> State:
         """Without the model's statistics, which the caller measures and adds."""
         params = self.model.init(key, batch.inputs, classes.vectors)
-        return State(params, self._optimizer(hyper).init(params))
+        return State(params, self._optimizer.init(params))
 
     def loss(
-        self, params: Params, batch: Batch, classes: Classes, hyper: Hyperparameters
+        self, params: Params, batch: Batch, classes: Classes
     ) -> tuple[Array, dict[str, Array]]:
         """Returns the weighted total, and the terms with that total as `loss`."""
         assert self.model.losses
         embedded = self.model.embed(params, classes.vectors)
         outputs = self.model.apply(params, batch.inputs, embedded)
         terms = self.model.losses(outputs, jnp.asarray(batch.labels), classes)
-        total: Any = sum(hyper.loss_weights[name] * x for name, x in terms.items())
+        total: Any = sum(self.config.loss.weights[x] * y for x, y in terms.items())
         return total, {"loss": total, **terms}
 
     def step(
-        self, state: State, batch: Batch, classes: Classes, hyper: Hyperparameters
+        self, state: State, batch: Batch, classes: Classes
     ) -> tuple[State, dict[str, Array]]:
         trained = {x: y for x, y in state.params.items() if x != STATISTICS}
         grads, losses = jax.grad(
-            lambda x: self.loss(state.params | x, batch, classes, hyper), has_aux=True
+            lambda x: self.loss(state.params | x, batch, classes), has_aux=True
         )(trained)
-        update = self._optimizer(hyper).update
-        updates, optimizer = update(grads, state.optimizer, trained)
+        updates, optimizer = self._optimizer.update(grads, state.optimizer, trained)
         params = state.params | optax.apply_updates(trained, updates)
         return State(params, optimizer), losses
 
-    def _optimizer(self, hyper: Hyperparameters) -> optax.GradientTransformation:
-        return build_optimizer(
-            self.train, self.steps_per_epoch, hyper.learning_rate, hyper.weight_decay
-        )
+    @property
+    def _optimizer(self) -> optax.GradientTransformation:
+        return build_optimizer(self.config.train, self.steps_per_epoch)

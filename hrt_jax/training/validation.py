@@ -1,9 +1,9 @@
 """Trials on classes held out of the seen: stopping, calibration, an estimate."""
 
-import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
+from ml_collections import ConfigDict
 
 from hrt_jax.data.splits import validation_folds, validation_task
 from hrt_jax.evaluation.calibration import best_gamma, margins_of
@@ -13,26 +13,36 @@ from hrt_jax.features.inputs import Features
 from hrt_jax.models import Params
 from hrt_jax.progress import note
 from hrt_jax.training.learner import Learner
-from hrt_jax.training.loop import best_epoch
+from hrt_jax.training.loop import Runs, best_epoch
 from hrt_jax.training.run_folder import RunFolder
 
 
-def validate(learner: Learner, views: list[Features], run: RunFolder) -> dict[str, Any]:
+def validate(
+    learner: Learner, views: list[Features], runs: Runs
+) -> dict[int, dict[str, Any]]:
     """Trains without each of some folds. `views` are those of the training images.
 
-    Returns what it could find out, by the keys of results.json.
+    Returns what it could find out about each run, by the keys of results.json.
     """
-    config, seed = learner.config, learner.config.data.seed
-    sizes = [len(fold) for fold in validation_folds(learner.task, seed=seed)]
+    group, config = learner.group, learner.group.config
+    sizes = [len(x) for x in validation_folds(learner.task, seed=config.data.seed)]
     enough = np.searchsorted(np.cumsum(sizes), config.gamma.validation_classes) + 1
-    sizes, trials = sizes[:enough], []
+    sizes, folds = sizes[:enough], []
     for fold, size in enumerate(sizes, 1):
         note(f"Validation {fold} of {len(sizes)}: {size} seen classes play the unseen")
-        task = validation_task(learner.task, fold, seed=seed)
-        trials.append(
-            _try(dataclasses.replace(learner, task=task), views, run.trial(fold))
-        )
+        task = validation_task(learner.task, fold, seed=config.data.seed)
+        folders = {number: run.trial(fold) for number, run in runs.items()}
+        folds.append(_try(Learner(group, task), views, folders))
+    return {
+        number: _findings(group.configs[number], [x[number] for x in folds], sizes)
+        for number in runs
+        if number not in group.faults
+    }
 
+
+def _findings(
+    config: ConfigDict, trials: list["_Trial"], sizes: list[int]
+) -> dict[str, Any]:
     found: dict[str, Any] = {}
     if sizes and min(sizes) > 1:
         accuracy = np.average([trial.accuracy for trial in trials], weights=sizes)
@@ -82,20 +92,30 @@ class _Trial(NamedTuple):
     best_epoch: int
 
 
-def _try(learner: Learner, views: list[Features], run: RunFolder) -> _Trial:
-    task, score = learner.task, learner.scorer(views[0].take(learner.task.test))
-    labels = task.labels[task.test]
+def _try(learner: Learner, views: list[Features], runs: Runs) -> dict[int, _Trial]:
+    task, train = learner.task, learner.group.config.train
+    score, labels = (
+        learner.scorer(views[0].take(task.test), runs),
+        task.labels[task.test],
+    )
 
     def accuracy(scores: np.ndarray) -> float:
         return zero_shot_metrics(scores, labels, task.is_unseen, 0).zsl_top1 or 0.0
 
-    def watch(params: Params) -> float:
-        return accuracy(score(params))
+    def watch(params: Params) -> dict[int, float]:
+        return {number: accuracy(scores) for number, scores in score(params).items()}
+
+    def trial(run: RunFolder, scores: np.ndarray) -> _Trial:
+        # Of epochs that tie, as they do on few images, the last has the best fit.
+        epoch = best_epoch(run.log()[::-1])
+        return _Trial(scores, labels, task.is_unseen, accuracy(scores), epoch)
 
     # Among one class, every epoch would be right.
-    can_stop = learner.config.train.patience and task.is_unseen.sum() > 1
-    training = [view.take(task.train) for view in views]
-    scores = score(learner.fit(training, run, watch=watch if can_stop else None))
-    # Of epochs that tie, as they do on few images, the last has the best fit.
-    epoch = best_epoch(run.log()[::-1])
-    return _Trial(scores, labels, task.is_unseen, accuracy(scores), epoch)
+    can_stop = train.patience and task.is_unseen.sum() > 1
+    params = learner.fit(
+        [view.take(task.train) for view in views],
+        runs,
+        epochs=dict.fromkeys(runs, train.epochs),
+        watch=watch if can_stop else None,
+    )
+    return {x: trial(runs[x], scores) for x, scores in score(params).items()}

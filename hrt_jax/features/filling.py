@@ -1,0 +1,73 @@
+"""Fills a store with the rows that it lacks. A job's processes each take a share."""
+
+import contextlib
+import itertools
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from hrt_jax import processes
+from hrt_jax.errors import InputError
+from hrt_jax.features.image_files import ImageFile
+from hrt_jax.features.inputs import Features, Row
+from hrt_jax.features.store import FeatureStore
+from hrt_jax.progress import progress_bar
+from hrt_jax.storage import locked
+
+
+def stored_features(
+    images: Sequence[ImageFile],
+    produce: Callable[[Sequence[ImageFile]], Iterable[Row]],
+    *,
+    folder: Path,
+    name: str,
+    recipe: dict[str, Any],
+    check: Callable[[Sequence[ImageFile]], None] = lambda missing: None,
+) -> Features:
+    """Returns the features of `images`, after storing `produce` of those missing."""
+
+    def open_store(path: Path = folder) -> FeatureStore:
+        path.mkdir(parents=True, exist_ok=True)
+        return FeatureStore(path, name, recipe)
+
+    @processes.on_first
+    def gather() -> None:
+        (store := open_store()).recover()
+        for path in sorted(folder.glob("share-*")):
+            (share := open_store(path)).recover()
+            store.adopt(share)
+
+    # Finished features are read without the lock, so a read-only folder serves too.
+    store = open_store()
+    if all(processes.from_all(all(image in store for image in images))):
+        return store.select(images)
+    with locked(folder) if processes.is_first() else contextlib.nullcontext():
+        gather()
+        store = open_store()
+        missing = [image for image in images if image not in store]
+        check(processes.own_share(missing))
+        missing = list({image.key: image for image in missing}.values())
+        if own := processes.own_share(missing):
+            if jax.process_count() > 1:
+                store = open_store(folder / f"share-{jax.process_index()}")
+            rows = _if_room(iter(produce(own)), len(missing), folder)
+            title = f"Extracting the {recipe['view']} view"
+            with progress_bar(title, rows, total=len(own), unit="image") as bar:
+                store.add(own, bar)
+        gather()
+        return open_store().select(images)
+
+
+def _if_room(rows: Iterator[Row], count: int, folder: Path) -> Iterator[Row]:
+    """The first row tells how much `count` of them will take."""
+    free, first = shutil.disk_usage(folder).free, next(rows)
+    if (needed := count * (first.regions.nbytes + first.summary.nbytes)) > free:
+        raise InputError(
+            f"The features need {needed / 1e6:,.0f} MB more in {folder}, where "
+            f"{free / 1e6:,.0f} MB are free. Make room, or name a folder on another "
+            "disk as --config.features.dir or HRT_JAX_CACHE."
+        )
+    return itertools.chain([first], rows)

@@ -1,0 +1,61 @@
+"""From a grid of settings to the config of each of its runs."""
+
+import copy
+import hashlib
+import itertools
+import json
+import math
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from hrt_jax.config import checked, flatten, with_changes
+from hrt_jax.errors import InputError
+
+MAX_RUNS = 4096
+Grid = Mapping[str, Iterable[Any]]
+
+
+class Point(NamedTuple):
+    settings: dict[str, Any]
+    config: ConfigDict
+    """Scores on validation classes."""
+
+    @property
+    def name(self) -> str:
+        """The same in any grid that holds these settings."""
+        text = json.dumps(self.settings, sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:10]
+
+
+def points_of(config: ConfigDict, grid: Grid) -> list[Point]:
+    """Every combination, with the last field changing fastest."""
+    axes = {field: _values(field, values) for field, values in grid.items()}
+    if not axes:
+        raise InputError("The grid is empty. Name a field and its values.")
+    if (count := math.prod(map(len, axes.values()))) > MAX_RUNS:
+        raise InputError(f"The grid has {count:,} runs. The limit is {MAX_RUNS:,}.")
+    if 0 in axes.get("data.validation_fold", ()):
+        raise InputError("Fold 0 is the test set, on which a sweep never ranks.")
+    config = copy.deepcopy(config)
+    config.data.validation_fold = config.data.validation_fold or 1
+    points = []
+    for values in itertools.product(*axes.values()):
+        own = with_changes(config, dict(zip(axes, values, strict=True)))
+        fields = flatten(own)  # As the config holds them: a rate of 1 is 1.0.
+        points.append(Point({field: fields[field] for field in axes}, checked(own)))
+    return points
+
+
+def _values(field: str, values: Iterable[Any]) -> list[Any]:
+    if isinstance(values, str | Path) or not isinstance(values, Iterable):
+        raise InputError(
+            f"The grid takes a list of values for {field}, not {values!r}."
+        )
+    plain = [x.item() if isinstance(x, np.generic) else x for x in values]
+    if not plain:
+        raise InputError(f"The grid has no values for {field}.")
+    return list(dict.fromkeys(plain))

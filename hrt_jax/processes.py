@@ -1,0 +1,59 @@
+"""What the processes of one `jax.distributed` job do together.
+
+All of them make the same calls in the same order. With one process, each function
+here does the plain thing.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+import numpy as np
+from flax.serialization import msgpack_restore, msgpack_serialize
+from jax.experimental import multihost_utils
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+
+def is_first() -> bool:
+    return jax.process_index() == 0
+
+
+def own_share(items: Sequence[T]) -> Sequence[T]:
+    """In the processes' order, the shares join up to `items`."""
+    index, count = jax.process_index(), jax.process_count()
+    return items[len(items) * index // count : len(items) * (index + 1) // count]
+
+
+def wait_for_all() -> None:
+    if jax.process_count() > 1:
+        multihost_utils.sync_global_devices("hrt_jax")
+
+
+def on_first(write: Callable[P, None]) -> Callable[P, None]:
+    """Has the first process alone call `write`, while no other reads."""
+
+    @functools.wraps(write)
+    def once(*args: P.args, **kwargs: P.kwargs) -> None:
+        wait_for_all()
+        if is_first():
+            write(*args, **kwargs)
+        wait_for_all()
+
+    return once
+
+
+def from_all(value: Any) -> list[Any]:
+    """Each process's `value`: lists and dicts of arrays, numbers and bytes."""
+    if jax.process_count() == 1:
+        return [value]
+    packed = np.frombuffer(msgpack_serialize(value), np.uint8)
+    sizes = multihost_utils.process_allgather(np.array(len(packed)))
+    rows = multihost_utils.process_allgather(np.resize(packed, sizes.max()))
+    return [msgpack_restore(x[:n].tobytes()) for x, n in zip(rows, sizes, strict=True)]
+
+
+def from_first(compute: Callable[[], T]) -> T:
+    return from_all(compute() if is_first() else None)[0]

@@ -1,0 +1,140 @@
+"""The ordinary step, compiled for all of a group's runs and for a block of batches."""
+
+import functools
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool
+
+from hrt_jax import devices
+from hrt_jax.compilation import compile_for
+from hrt_jax.models import Classes
+from hrt_jax.models.chunks import each
+from hrt_jax.training.feed import Block
+from hrt_jax.training.group import Group, Settings, member, stack
+from hrt_jax.training.step import Batch, State, Trainer
+
+Losses = dict[str, Any]
+
+
+class Dispatcher:
+    """With a run for each device, the devices split the runs; else each batch."""
+
+    def __init__(self, group: Group, classes: Classes, steps_per_epoch: int):
+        self._group, self._classes, self._steps = group, classes, steps_per_epoch
+        self._split_runs = len(group) >= jax.device_count()
+        spare = -len(group) % jax.device_count() if self._split_runs else 0
+        self._slots = np.pad(np.arange(len(group)), (0, spare))
+
+        def init(key: Array, settings: Settings, batch: Batch) -> State:
+            return self._trainer(settings).init(key, batch, classes)
+
+        self._init = jax.jit(init)
+
+    def initial_state(self, number: int, example: Batch) -> State:
+        key = jax.random.key(self._group.configs[number].seed)
+        settings = member(self._group.settings, number)
+        return jax.device_get(self._init(key, settings, example))
+
+    def state_shapes(self, example: Batch) -> State:
+        settings = member(self._group.settings, 0)
+        return self._init.eval_shape(jax.random.key(0), settings, example)
+
+    def compile(self, like: State, example: Block) -> None:
+        """Raises `TooManyRuns` before their states take any memory."""
+        where = devices.sharding(split=self._split_runs)
+        states = jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct(
+                (len(self._slots), *x.shape), x.dtype, sharding=where
+            ),
+            like,
+        )
+        settings = {x: y[self._slots] for x, y in self._group.settings.items()}
+        self._fixed = self._place(settings), devices.place(self._classes)
+        self._advance = compile_for(
+            self._run_block,
+            *(states, self._mask(()), example, *self._fixed),
+            precision=self._group.config.compute.matmul_precision,
+            donate_first=True,
+            results=(where, devices.sharding(split=False)),
+        )
+        memory: Any = self._advance.memory_analysis()
+        # The results count twice over, for the copies that are saved.
+        needed = memory.argument_size_in_bytes + memory.temp_size_in_bytes
+        needed += memory.output_size_in_bytes
+        devices.require_room(len(self._group), needed, devices.capacity())
+
+    def start(self, states: Sequence[State]) -> None:
+        self._states = self._place(stack([states[slot] for slot in self._slots]))
+
+    def advance(self, active: Collection[int], block: Block) -> Losses:
+        """Starts on a block. Returns each loss term's sum over it, for each run."""
+        arguments = self._states, self._mask(active), block, *self._fixed
+        self._states, losses = self._advance(*arguments)
+        return losses
+
+    def states(self) -> State:
+        """Stacked, as NumPy arrays."""
+        count = len(self._group)
+        return jax.tree.map(lambda x: x[:count], devices.fetch(self._states))
+
+    def _trainer(self, settings: Settings) -> Trainer:
+        config = self._group.config_with(settings)
+        return Trainer(self._group.build(config), config, self._steps)
+
+    def _place(self, stacked: Any) -> Any:
+        return devices.place(stacked, split=self._split_runs)
+
+    def _mask(self, active: Collection[int]) -> Bool[Array, " run"]:
+        return self._place(np.isin(np.arange(len(self._slots)), list(active)))
+
+    def _run_block(
+        self,
+        states: State,
+        active: Array,
+        block: Block,
+        settings: Settings,
+        classes: Classes,
+    ) -> tuple[State, Losses]:
+        @jax.jit  # Traced once, though its results' shapes are asked for too.
+        def step_all(states: State, step: Array) -> tuple[State, Losses]:
+            inputs, labels = block.batch(step)
+            where = devices.sharding(split=not self._split_runs)
+            batch = Batch(jax.lax.with_sharding_constraint(inputs, where), labels)
+            step_chunk = functools.partial(self._step_chunk, batch, classes)
+            return self._group.map_chunks(step_chunk, states, settings, active)
+
+        def add_step(step: Array, carry: tuple[State, Losses]) -> tuple[State, Losses]:
+            states, losses = step_all(carry[0], step)
+            return states, jax.tree.map(jnp.add, carry[1], losses)
+
+        first = jnp.int32(0)
+        if block.rows is None:
+            return step_all(states, first)
+        zeros = jax.tree.map(jnp.zeros_like, step_all.eval_shape(states, first)[1])
+        return jax.lax.fori_loop(first, block.num_steps, add_step, (states, zeros))
+
+    def _step_chunk(
+        self,
+        batch: Batch,
+        classes: Classes,
+        states: State,
+        settings: Settings,
+        active: Array,
+    ) -> tuple[State, Losses]:
+        """Runs that are not active keep their state. A chunk of them costs nothing."""
+
+        def step(state: State, settings: Settings, is_active: Array) -> Any:
+            new, losses = self._trainer(settings).step(state, batch, classes)
+            return jax.tree.map(lambda *x: jnp.where(is_active, *x), new, state), losses
+
+        step_each, arguments = jax.jit(each(step)), (states, settings, active)
+        if len(active) == len(self._slots):
+            return step_each(*arguments)
+        zeros = jax.tree.map(jnp.zeros_like, step_each.eval_shape(*arguments)[1])
+        return jax.lax.cond(
+            active.any(), step_each, lambda x, *_: (x, zeros), *arguments
+        )

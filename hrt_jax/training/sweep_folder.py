@@ -1,0 +1,54 @@
+"""A sweep's folder: its ranking, and below it an ordinary run folder for each run."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from hrt_jax.errors import InputError
+from hrt_jax.processes import on_first
+from hrt_jax.storage import claimed, holds_more_than, reading, write_json
+from hrt_jax.training.run_folder import RunFolder
+
+Entry = dict[str, Any]
+
+
+class SweepFolder:
+    def __init__(self, path: Path):
+        self.path = path
+        self.plot = path / "sweep.png"
+        self.ranking = path / "sweep.json"
+
+    @contextlib.contextmanager
+    def claim(self) -> Iterator[None]:
+        if not self.ranking.exists() and holds_more_than(self.path, self.ranking):
+            raise InputError(
+                f"{self.path} holds files and is not a sweep's folder. "
+                "Name a new or empty --workdir."
+            )
+        with claimed(self.path):
+            self.write(self.entries())
+            yield
+
+    def entries(self) -> list[Entry]:
+        if not self.ranking.exists():
+            return []
+        with reading(self.ranking, "Replace its text by [] and run the sweep again."):
+            return [dict(entry) for entry in json.loads(self.ranking.read_bytes())]
+
+    @on_first
+    def write(self, entries: list[Entry]) -> None:
+        write_json(self.ranking, entries)
+
+
+def finished_run(workdir: str | Path) -> RunFolder:
+    """The run in `workdir` or, if that is a sweep's folder, its winner."""
+    folder = SweepFolder(Path(workdir).expanduser())
+    if not folder.ranking.exists():
+        return RunFolder(folder.path)
+    if not (finals := [x["final"] for x in folder.entries() if "final" in x]):
+        raise InputError(
+            f"The sweep in {folder.path} has no winner yet. Run its command again."
+        )
+    return RunFolder(folder.path / finals[0])
