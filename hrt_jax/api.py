@@ -1,5 +1,6 @@
 """The library in one import: `from hrt_jax import api`. docs/api.md has examples."""
 
+from hrt_jax.compute.allocator import reuse_freed_memory
 from hrt_jax.config_files import load_config
 from hrt_jax.data.arrays import task_from_arrays
 from hrt_jax.errors import InputError
@@ -23,6 +24,7 @@ __all__ = [
     "load_config",
     "predict",
     "retrieve",
+    "reuse_freed_memory",
     "sweep",
     "task_from_arrays",
     "train",

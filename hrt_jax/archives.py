@@ -13,7 +13,7 @@ import requests
 
 from hrt_jax.errors import InputError
 from hrt_jax.progress import note
-from hrt_jax.storage import locked, reading, sha256
+from hrt_jax.storage import locked, reading, sha256, writing
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +57,9 @@ def ensure_unpacked(archives: Sequence[Archive], root: Path) -> None:
                     + "\nIf you have them elsewhere, name that folder as "
                     "--config.data.root."
                 ) from error
+            except OSError:
+                with writing(root / archive.name):
+                    raise
 
 
 def _install(archive: Archive, root: Path) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float
 from ml_collections import ConfigDict
 
+from hrt_jax.compute.processes import on_first
 from hrt_jax.config import ARRAYS, checked, require_choice
 from hrt_jax.data import Task, data_root, load_task
 from hrt_jax.data.image_folders import find_images
@@ -18,7 +19,6 @@ from hrt_jax.features.inputs import Features
 from hrt_jax.features.supply import from_images, supply_for, views_of
 from hrt_jax.models import MODELS, NEED_ATTRIBUTE_VECTORS
 from hrt_jax.parts.regions import PartRegions, part_regions
-from hrt_jax.processes import on_first
 from hrt_jax.progress import note
 from hrt_jax.queries import read_classes
 from hrt_jax.report.run_report import write_report

@@ -15,12 +15,18 @@ import numpy.typing as npt
 import platformdirs
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from hrt_jax.compute.processes import is_first
 from hrt_jax.errors import InputError
-from hrt_jax.processes import is_first
 from hrt_jax.progress import note
 
 _LOCK = ".lock"
-_FAULTS_OF_THE_MACHINE = (errno.EACCES, errno.ENOSPC, errno.EDQUOT, errno.EMFILE)
+_FAULTS_OF_THE_MACHINE = (
+    errno.EACCES,
+    errno.ENOSPC,
+    errno.EDQUOT,
+    errno.EMFILE,
+    errno.EFBIG,
+)
 
 
 def cache_dir() -> Path:
@@ -43,42 +49,65 @@ def sha256_of_arrays(*arrays: npt.ArrayLike) -> str:
 def atomic_write(path: Path) -> Iterator[IO[bytes]]:
     """Opens a file that takes the name `path` only once it is whole."""
     unfinished = path.with_name(f"{path.name}.part")
-    with unfinished.open("wb") as file:
-        yield file
-        file.flush()
-        os.fsync(file.fileno())
-    unfinished.replace(path)
+    try:
+        with writing(path), unfinished.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(path)
+    finally:
+        with contextlib.suppress(OSError):
+            unfinished.unlink()
+
+
+@contextlib.contextmanager
+def writing(path: Path, kinds: Any = OSError) -> Iterator[None]:
+    """Turns a full or read-only disk into a message that names `path`."""
+    try:
+        yield
+    except kinds as error:
+        cause = getattr(error, "strerror", None) or _first_line(error)
+        in_cache = path.absolute().is_relative_to(cache_dir())
+        raise InputError(
+            f"Could not write {path} ({cause}). What is stored is kept: mend that, and "
+            f"run the command again.{' HRT_JAX_CACHE moves the cache.' * in_cache}"
+        ) from error
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0][:200] or type(error).__name__
+
+
+def make_folder(path: Path) -> Path:
+    with writing(path):
+        path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def _try_lock(folder: Path) -> filelock.AcquireReturnProxy | None:
+    with writing(make_folder(folder)), contextlib.suppress(filelock.Timeout):
+        return filelock.FileLock(folder / _LOCK).acquire(blocking=False)
+    return None
 
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Lets one command at a time write to `folder`."""
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / _LOCK)
-    try:
-        held = lock.acquire(blocking=False)
-    except filelock.Timeout:
+    if not (held := _try_lock(folder)):
         note(f"Waiting for another command that writes to {folder}")
-        held = lock.acquire()
-    with held:
+    with held or filelock.FileLock(folder / _LOCK):
         yield
 
 
 @contextlib.contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Keeps other commands out of a `--workdir`. A job's first process holds it."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with contextlib.ExitStack() as stack:
-        try:
-            if is_first():
-                stack.enter_context(
-                    filelock.FileLock(folder / _LOCK).acquire(blocking=False)
-                )
-        except filelock.Timeout as error:
-            raise InputError(
-                f"Another command is training in {folder}. Wait for it, or name "
-                "another --workdir."
-            ) from error
+    if not (held := _try_lock(folder) if is_first() else contextlib.nullcontext()):
+        raise InputError(
+            f"Another command is training in {folder}. Wait for it, or name another "
+            "--workdir."
+        )
+    with held:
         yield
 
 
@@ -105,8 +134,7 @@ def reading(path: Path, fix: str) -> Iterator[None]:
     except Exception as error:  # Each parser has its own kinds, mostly undocumented.
         if getattr(error, "errno", None) in _FAULTS_OF_THE_MACHINE:
             raise
-        cause = str(error).partition("\n")[0][:200] or type(error).__name__
-        raise InputError(f"{path} is damaged ({cause}). {fix}") from error
+        raise InputError(f"{path} is damaged ({_first_line(error)}). {fix}") from error
 
 
 def check_format(path: Path, found: int, supported: int) -> None:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from hrt_jax import processes
+from hrt_jax.compute import processes
+from hrt_jax.compute.devices import TooManyRuns
 from hrt_jax.config import ARRAYS, require_choice
 from hrt_jax.data import Task
-from hrt_jax.devices import TooManyRuns
 from hrt_jax.errors import InputError
 from hrt_jax.evaluation.metrics import RANKINGS
 from hrt_jax.experiment import train, train_together

@@ -51,15 +51,18 @@ def fails(message):
     return pytest.raises(SystemExit, match=f"(?s)^error: .*{message}")
 
 
-def assert_same_run(first, second, atol=0.0):
+def assert_same_run(first, second, tolerance=0.0):
     """In its weights, and in each epoch's loss."""
     found, expected = (
         flatten(read_tree(x / "weights.npz", "")) for x in (first, second)
     )
     assert found.keys() == expected.keys()
     for name in expected:
-        np.testing.assert_allclose(
-            found[name], expected[name], atol, atol, err_msg=name
+        # Not entry by entry: Adam makes a whole step of a gradient that is rounding.
+        error, size = (
+            np.sqrt(np.mean(x**2))
+            for x in (found[name] - expected[name], expected[name])
         )
+        assert error <= tolerance * max(size, 0.1), name
     losses = ([x["loss"] for x in RunFolder(run).log()] for run in (first, second))
-    np.testing.assert_allclose(*losses, rtol=atol)
+    np.testing.assert_allclose(*losses, rtol=tolerance)

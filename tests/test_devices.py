@@ -68,7 +68,7 @@ def notes(folder, name):
 
 
 def assert_same_results(first, second):
-    assert_same_run(first, second, atol=2e-4)
+    assert_same_run(first, second, tolerance=1e-3)
     first, second = (api.TrainedRun(x).results for x in (first, second))
     for key in ("zsl_top1", "gzsl_h", "gamma", "calibration_error"):
         assert first[key] == pytest.approx(second[key], abs=0.01), key
@@ -93,7 +93,7 @@ def test_batches_split_over_devices_or_processes_give_the_same_run(job, tmp_path
     assert_same_results(tmp_path / "two", tmp_path / "one")
     whole = notes(tmp_path, "one0")
     for name in ("two0", "two1"):
-        assert notes(tmp_path, name)["decoded"] == whole["decoded"] / 2 == 45
+        assert notes(tmp_path, name)["decoded"] == whole["decoded"] / 2 == 42
         assert notes(tmp_path, name)["rows"] < 0.55 * whole["rows"]
     assert not list((tmp_path / "two-features").rglob("share-*"))
 

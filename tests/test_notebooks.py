@@ -42,7 +42,7 @@ def test_the_sweep_finds_a_run_far_above_chance(tmp_path, monkeypatch):
     assert numbers(r"Best: (\S+)", text)[0] > 50
 
 
-@pytest.mark.parametrize("page", ["api", "method"])
+@pytest.mark.parametrize("page", ["api", "method", "sweeps"])
 def test_the_docs_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     text = (ROOT / f"docs/{page}.md").read_text()

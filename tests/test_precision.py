@@ -3,8 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from hrt_jax import precision
-from hrt_jax.models.chunks import each, map_images
+from hrt_jax.compute import precision
+from hrt_jax.compute.chunks import each, map_images
 
 rng = np.random.default_rng(0)
 

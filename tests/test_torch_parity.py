@@ -142,14 +142,36 @@ def test_the_benchmarks_pytorch_model_is_ours(float64, config_of, variant):
     gradient = jax.jit(jax.grad(trainer.loss, has_aux=True))
     grads, _ = gradient(params, batch, classes)
 
-    peer = runpy.run_path(str(Path(__file__).parents[1] / "tools/torch_hrt.py"))
+    peer = runpy.run_path(
+        str(Path(__file__).parents[1] / "tools/benchmarks/torch_hrt.py")
+    )
     weights = {
         k: torch.tensor(v, requires_grad=True) for k, v in flatten(params).items()
     }
     tensors = map(torch.tensor, (patches, labels, *classes))
-    peer["loss"](config, weights, *tensors).backward()
+    peer["Model"](config).loss(weights, *tensors).backward()
     for name, grad in flatten(grads).items():
         np.testing.assert_allclose(weights[name].grad, grad, 1e-6, 1e-12, err_msg=name)
+
+
+def test_the_benchmarks_pytorch_kernels_are_ours(float64):
+    from hrt_jax.routing import em_routing, inverted_routing
+
+    path = Path(__file__).parents[1] / "tools/benchmarks/torch_routing.py"
+    peer, rng = runpy.run_path(str(path)), np.random.default_rng(0)
+    votes, activations, parents = map(rng.random, [(9, 3, 4), 9, (3, 4)])
+    for name, second, ours in [
+        (
+            "em",
+            activations,
+            em_routing(votes, activations, num_iters=3, background=True),
+        ),
+        ("inverted", parents, inverted_routing(votes, parents, num_iters=3)),
+    ]:
+        found = peer[f"{name}_routing"](
+            torch.tensor(votes[None]), torch.tensor(second[None]), 3
+        )
+        np.testing.assert_allclose(found[0], ours.parents, atol=1e-8)
 
 
 if __name__ == "__main__":

@@ -22,8 +22,8 @@ from hrt_jax.backbones import (
     resnet_weights,
 )
 from hrt_jax.backbones.images import Preprocessing
+from hrt_jax.compute.precision import using
 from hrt_jax.errors import InputError
-from hrt_jax.precision import using
 from hrt_jax.pretrained import Checkpoint, Pretrained
 
 Network = Callable[[Any, Array], tuple[Array, Array]]

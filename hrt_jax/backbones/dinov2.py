@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from hrt_jax.precision import product
+from hrt_jax.compute.precision import product
 
 
 class Affine(NamedTuple):

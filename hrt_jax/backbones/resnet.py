@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from hrt_jax.backbones.winograd import convolve_3x3
-from hrt_jax.precision import product
+from hrt_jax.compute.precision import product
 
 
 class Conv(NamedTuple):

@@ -5,12 +5,13 @@ import io
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 import jax
 
-from hrt_jax.allocator import reuse_freed_memory
+from hrt_jax.compute.allocator import reuse_freed_memory
 from hrt_jax.errors import InputError
 from hrt_jax.storage import cache_dir
 
@@ -22,16 +23,7 @@ def command(work: Callable[[Arguments], None]) -> Callable[..., None]:
 
     @functools.wraps(work)
     def main(argv: Arguments = None) -> None:
-        reuse_freed_memory()
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-        if not jax.config.values["jax_compilation_cache_dir"]:
-            jax.config.update(
-                "jax_compilation_cache_dir", str(cache_dir() / "compiled")
-            )
-            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-        # Orbax logs tracebacks of the faults that it also raises.
-        logging.getLogger("absl").setLevel(logging.CRITICAL)
+        _prepare()
         try:
             work(argv)
         except BrokenPipeError:  # As after `| head`. Python flushes again at exit.
@@ -51,6 +43,26 @@ def command(work: Callable[[Arguments], None]) -> Callable[..., None]:
             _leave(f"error: {error}\nIf another process has stopped, it says why.")
 
     return main
+
+
+def _prepare() -> None:
+    reuse_freed_memory()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    if not jax.config.values["jax_compilation_cache_dir"]:
+        jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    # Such an entry only costs a compilation, and the cache may be read-only or full.
+    warnings.filterwarnings("ignore", "Error .* persistent compilation cache")
+    # Orbax logs tracebacks of the faults that it also raises, and its other writes
+    # then report to a loop that has closed.
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    sys.unraisablehook = _report_unless_late
+
+
+def _report_unless_late(fault: "sys.UnraisableHookArgs") -> None:
+    if str(fault.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(fault)
 
 
 def _leave(status: int | str) -> NoReturn:

@@ -6,7 +6,7 @@ import sys
 
 import jax
 
-from hrt_jax import processes
+from hrt_jax.compute import processes
 from hrt_jax.errors import InputError
 
 

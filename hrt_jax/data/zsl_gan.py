@@ -101,21 +101,30 @@ def with_tfidf_matrix(task: Task, path: Path, text_dim: int) -> Task:
 
 
 class _ArrayUnpickler(pickle.Unpickler):
-    """Builds NumPy arrays and numbers, and runs nothing else."""
-
-    _ALLOWED = frozenset(
-        {
-            "_codecs.encode",
-            "numpy.dtype",
-            "numpy.ndarray",
-            "numpy._core.multiarray._reconstruct",
-            "numpy._core.multiarray.scalar",
-            "numpy._core.numeric._frombuffer",
-        }
-    )
+    """Builds NumPy arrays of numbers, and runs nothing else."""
 
     def find_class(self, module: str, name: str) -> Any:
-        module = module.replace("numpy.core", "numpy._core")
-        if f"{module}.{name}" not in self._ALLOWED:
-            raise pickle.UnpicklingError(f"it would run {module}.{name}")
-        return super().find_class(module, name)
+        # Stand-ins, as NumPy's own would also make arrays of raw pointers.
+        allowed = {
+            "_codecs.encode": lambda text, _: text.encode("latin1"),
+            "numpy.dtype": _number_type,
+            "numpy.ndarray": None,  # Only ever an argument of the next.
+            "numpy.core.multiarray._reconstruct": lambda *_: np.empty(0),
+            "numpy.core.multiarray.scalar": _number,
+            "numpy.core.numeric._frombuffer": lambda *x: np.frombuffer(*x[:2]),
+        }
+        if (key := f"{module.replace('._core', '.core')}.{name}") not in allowed:
+            raise pickle.UnpicklingError(f"it would run {key}")
+        return allowed[key]
+
+
+def _number_type(code: str, *_: bool) -> np.dtype:
+    if (dtype := np.dtype(code, copy=True)).kind not in "iuf":
+        raise pickle.UnpicklingError(f"it holds {dtype}, not numbers")
+    return dtype
+
+
+def _number(dtype: np.dtype, content: str | bytes) -> Any:
+    # Python 2's bytes arrive as text.
+    raw = content.encode("latin1") if isinstance(content, str) else content
+    return np.frombuffer(raw, dtype)[0]

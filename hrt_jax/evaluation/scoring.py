@@ -9,12 +9,12 @@ import numpy as np
 from jaxtyping import Bool, Float
 from ml_collections import ConfigDict
 
-from hrt_jax import devices
-from hrt_jax.compilation import compile_for
+from hrt_jax.compute import devices
+from hrt_jax.compute.compilation import compile_for
+from hrt_jax.compute.threads import map_ahead
 from hrt_jax.features.inputs import Features, Row, stack_inputs
 from hrt_jax.models import Inputs, Model, Params
 from hrt_jax.progress import progress_bar
-from hrt_jax.threads import map_ahead
 
 
 def runner(

@@ -9,13 +9,13 @@ from typing import Any
 
 import jax
 
-from hrt_jax import processes
+from hrt_jax.compute import processes
 from hrt_jax.errors import InputError
 from hrt_jax.features.image_files import ImageFile
 from hrt_jax.features.inputs import Features, Row
 from hrt_jax.features.store import FeatureStore
 from hrt_jax.progress import progress_bar
-from hrt_jax.storage import locked
+from hrt_jax.storage import locked, make_folder
 
 
 def stored_features(
@@ -30,8 +30,7 @@ def stored_features(
     """Returns the features of `images`, after storing `produce` of those missing."""
 
     def open_store(path: Path = folder) -> FeatureStore:
-        path.mkdir(parents=True, exist_ok=True)
-        return FeatureStore(path, name, recipe)
+        return FeatureStore(make_folder(path), name, recipe)
 
     @processes.on_first
     def gather() -> None:

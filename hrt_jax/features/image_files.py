@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from hrt_jax.backbones.images import decoding_of, fault_of
+from hrt_jax.compute.processes import from_all, own_share
 from hrt_jax.errors import InputError, listing
-from hrt_jax.processes import from_all, own_share
 from hrt_jax.progress import note, progress_bar
 from hrt_jax.storage import sha256
 

@@ -9,13 +9,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from hrt_jax.models.chunks import (
+from hrt_jax.compute.chunks import (
     CACHED_PATCHES,
     chunk_for,
     each,
     keep_for_backward,
     map_images,
 )
+from hrt_jax.compute.precision import product
 from hrt_jax.models.hrt_decoder import Decoded, Decoder
 from hrt_jax.models.hrt_encoder import CAPSULE_DIM, AttributeRouting, PatchRouting
 from hrt_jax.models.layers import (
@@ -24,7 +25,6 @@ from hrt_jax.models.layers import (
 )
 from hrt_jax.models.passive_encoders import ConvolutionAttention, KeyAttention
 from hrt_jax.models.records import Inputs
-from hrt_jax.precision import product
 
 
 class HrtOutputs(NamedTuple):

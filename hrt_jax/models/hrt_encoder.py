@@ -12,9 +12,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from hrt_jax.models.chunks import keep_for_backward
+from hrt_jax.compute.chunks import keep_for_backward
+from hrt_jax.compute.precision import product
 from hrt_jax.models.layers import CapsuleNorm, unfused
-from hrt_jax.precision import product
 from hrt_jax.routing import Capped, em_routing, inverted_routing
 
 SIDE = 4  # A capsule is a 4x4 pose matrix, flattened by rows.

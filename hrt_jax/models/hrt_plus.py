@@ -5,16 +5,16 @@ from collections.abc import Callable
 import flax.linen as nn
 from jaxtyping import Array, Bool, Float
 
-from hrt_jax.models.chunks import (
+from hrt_jax.compute.chunks import (
     CACHED_PATCHES,
     chunk_for,
     each,
     keep_for_backward,
     map_images,
 )
+from hrt_jax.compute.precision import product
 from hrt_jax.models.layers import unit_length
 from hrt_jax.models.records import Inputs
-from hrt_jax.precision import product
 from hrt_jax.routing import layer_norm
 from hrt_jax.routing.iterations import Capped, limit_of, refine
 

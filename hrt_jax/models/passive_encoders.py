@@ -5,8 +5,8 @@ from collections.abc import Callable
 import flax.linen as nn
 from jaxtyping import Array, Float
 
+from hrt_jax.compute.precision import product
 from hrt_jax.models.hrt_encoder import Patches
-from hrt_jax.precision import product
 from hrt_jax.routing import layer_norm
 
 Agreement = Callable[[Patches], Float[Array, "attr patch"]]

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from hrt_jax.compilation import compile_for
+from hrt_jax.compute.compilation import compile_for
 from hrt_jax.config import base_config
 from hrt_jax.features.inputs import Features, Row
 from hrt_jax.models import Classes, Model, Params

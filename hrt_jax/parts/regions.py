@@ -1,5 +1,6 @@
 """A task's part features and its locator, each kept in the cache."""
 
+import contextlib
 import dataclasses
 import functools
 from typing import Any
@@ -43,8 +44,10 @@ class PartRegions:
         folder = default_folder(
             self._recipe(locator.VERSION, train, self.locations[train])
         )
-        with locked(folder):
-            if not (path := folder / "locator.npz").exists():
+        path = folder / "locator.npz"
+        # A finished one needs no lock, so a read-only cache serves too.
+        with contextlib.nullcontext() if path.exists() else locked(folder):
+            if not path.exists():
                 data = (
                     grids.take(train),
                     self.locations[train],

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
-from hrt_jax.storage import reading
+from hrt_jax.storage import reading, writing
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +27,9 @@ class Checkpoints:
             return manager.latest_step() or 0
 
     def save(self, epoch: int, state: Mapping[str, Any]) -> None:
-        with self._manager(read_only=False) as manager:
+        # Orbax's storage library reports a full disk as a ValueError.
+        faults = writing(self.folder / str(epoch), (OSError, ValueError))
+        with faults, self._manager(read_only=False) as manager:
             items = {x: ocp.args.StandardSave(y) for x, y in state.items()}
             manager.save(epoch, args=ocp.args.Composite(**items))
 

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool
 
-from hrt_jax import devices
-from hrt_jax.compilation import compile_for
+from hrt_jax.compute import devices
+from hrt_jax.compute.chunks import each
+from hrt_jax.compute.compilation import compile_for
 from hrt_jax.models import Classes
-from hrt_jax.models.chunks import each
 from hrt_jax.training.feed import Block
 from hrt_jax.training.group import Group, Settings, member, stack
 from hrt_jax.training.step import Batch, State, Trainer

@@ -11,9 +11,9 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 from ml_collections import ConfigDict
 
+from hrt_jax.compute.chunks import chunk_for, each, map_chunks
 from hrt_jax.config import flatten
 from hrt_jax.models import Inputs, Model, Params
-from hrt_jax.models.chunks import chunk_for, each, map_chunks
 from hrt_jax.routing import Capped
 
 Settings = dict[str, ArrayLike]

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from hrt_jax import devices
+from hrt_jax.compute import devices
 from hrt_jax.data import Task
 from hrt_jax.evaluation.scoring import fault_in, scorer
 from hrt_jax.features.inputs import Features

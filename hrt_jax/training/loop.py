@@ -9,8 +9,8 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from hrt_jax import devices, processes
-from hrt_jax.allocator import release_freed_memory
+from hrt_jax.compute import devices, processes
+from hrt_jax.compute.allocator import release_freed_memory
 from hrt_jax.errors import InputError
 from hrt_jax.models import Classes, Model, Params
 from hrt_jax.models.records import STATISTICS

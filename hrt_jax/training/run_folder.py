@@ -10,16 +10,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from hrt_jax.compute.processes import on_first
 from hrt_jax.config import base_config, flatten, is_local
 from hrt_jax.errors import InputError
 from hrt_jax.evaluation.probabilities import Temperatures
-from hrt_jax.processes import on_first
 from hrt_jax.storage import (
     atomic_write,
     cache_dir,
     check_format,
     claimed,
     holds_more_than,
+    make_folder,
     read_tree,
     reading,
     write_json,
@@ -195,8 +196,7 @@ class RunFolder:
 
     def trial(self, fold: int) -> "RunFolder":
         """Holds a validation run's log and checkpoints, until its findings are kept."""
-        (path := self._trials / str(fold)).mkdir(parents=True, exist_ok=True)
-        return RunFolder(path)
+        return RunFolder(make_folder(self._trials / str(fold)))
 
     def has_validation(self) -> bool:
         return self._validation.exists()

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from hrt_jax.compute.processes import on_first
 from hrt_jax.errors import InputError
-from hrt_jax.processes import on_first
 from hrt_jax.storage import claimed, holds_more_than, reading, write_json
 from hrt_jax.training.run_folder import RunFolder
 

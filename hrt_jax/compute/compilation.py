@@ -6,9 +6,9 @@ from typing import Any
 
 import jax
 
-from hrt_jax import devices
-from hrt_jax.allocator import release_freed_memory
-from hrt_jax.precision import using
+from hrt_jax.compute import devices
+from hrt_jax.compute.allocator import release_freed_memory
+from hrt_jax.compute.precision import using
 
 # By default XLA gives sums to a library and splits long ones in two, and both keep it
 # from fusing a sum with the product before it; routing is little else. It also drops

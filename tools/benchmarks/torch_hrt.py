@@ -1,10 +1,11 @@
-"""HRT in plain, eager PyTorch: the peer in benchmark.py.
+"""HRT in plain PyTorch: the peer in benchmark.py.
 
 Like the JAX model it multiplies weights together once a step: T is folded into the
 pose layer, and the attribute vectors into the decoder. It takes the same weights.
 """
 
 import math
+from types import SimpleNamespace
 
 import torch
 from ml_collections import ConfigDict
@@ -14,34 +15,60 @@ from torch.nn import functional as F
 Weights = dict[str, Tensor]
 
 
-def loss(
-    config: ConfigDict,
-    weights: Weights,
-    regions: Tensor,
-    labels: Tensor,
-    class_vectors: Tensor,
-    is_unseen: Tensor,
-    gamma: Tensor,
+class Model:
+    """Holds plain values, as torch.compile cannot see through a ConfigDict."""
+
+    def __init__(self, config: ConfigDict):
+        self.model = SimpleNamespace(**config.model)
+        self.loss_weights = config.loss.weights.to_dict()
+        self.gamma = config.gamma.unseen - config.gamma.seen
+
+    def scores(
+        self, weights: Weights, regions: Tensor, _: Tensor, vectors: Tensor, *__: Tensor
+    ) -> Tensor:
+        return self._gated(weights, regions) @ F.normalize(vectors, dim=-1).T
+
+    def loss(
+        self,
+        weights: Weights,
+        regions: Tensor,
+        labels: Tensor,
+        vectors: Tensor,
+        is_unseen: Tensor,
+    ) -> Tensor:
+        gated, vectors = self._gated(weights, regions), F.normalize(vectors, dim=-1)
+        class_scores, labels = gated @ vectors.T, labels.long()
+        shares = (class_scores + self.gamma * is_unseen).softmax(-1)
+        unseen_mass = (shares * is_unseen).sum(-1).mean()
+        return (
+            F.cross_entropy(class_scores, labels)
+            - self.loss_weights["calibration"] * unseen_mass.log()
+            + self.loss_weights["regression"] * F.mse_loss(gated, vectors[labels])
+        )
+
+    def _gated(self, weights: Weights, regions: Tensor) -> Tensor:
+        words = weights["attribute_vectors"]
+        patches = F.normalize(regions.to(words.dtype), dim=-1)
+        capsules = _patch_capsules(self.model, weights, patches)
+        aligned = _agreement(self.model, weights, capsules).softmax(-1) @ patches
+        scores, gates = (
+            (aligned * (words @ weights[f"decoder.{name}"])).sum(-1)
+            for name in ("score_kernel", "gate_kernel")
+        )
+        return scores * gates.sigmoid()
+
+
+def optimizer(config: ConfigDict, weights: Weights) -> torch.optim.Optimizer:
+    train = config.train
+    options = {"lr": train.learning_rate, "weight_decay": train.weight_decay}
+    if train.optimizer == "adam":
+        return torch.optim.Adam(weights.values(), fused=True, **options)
+    return torch.optim.RMSprop(weights.values(), momentum=0.9, **options)
+
+
+def _patch_capsules(
+    model: SimpleNamespace, weights: Weights, patches: Tensor
 ) -> Tensor:
-    patches = F.normalize(regions.to(class_vectors.dtype), dim=-1)
-    capsules = _patch_capsules(config.model, weights, patches)
-    aligned = _agreement(config.model, weights, capsules).softmax(-1) @ patches
-    scores, gates = (
-        (aligned * (weights["attribute_vectors"] @ weights[f"decoder.{name}"])).sum(-1)
-        for name in ("score_kernel", "gate_kernel")
-    )
-    gated = scores * gates.sigmoid()
-    class_vectors = F.normalize(class_vectors, dim=-1)
-    class_scores = gated @ class_vectors.T
-    unseen_mass = (class_scores + gamma).softmax(-1)[:, is_unseen].sum(-1).mean()
-    return (
-        F.cross_entropy(class_scores, labels)
-        - config.loss.weights.calibration * unseen_mass.log()
-        + config.loss.weights.regression * F.mse_loss(gated, class_vectors[labels])
-    )
-
-
-def _patch_capsules(model: ConfigDict, weights: Weights, patches: Tensor) -> Tensor:
     kernel, bias, transform = (
         weights[f"patch_routing.{name}"]
         for name in ("pose_kernel", "pose_bias", "transform")
@@ -83,7 +110,7 @@ def _em(weights: Weights, votes: Tensor, activations: Tensor, num_iters: int) ->
     return mean[..., 0]
 
 
-def _agreement(model: ConfigDict, weights: Weights, capsules: Tensor) -> Tensor:
+def _agreement(model: SimpleNamespace, weights: Weights, capsules: Tensor) -> Tensor:
     """Returns (batch, attr, patch). Votes are (patch, batch, dim, attr)."""
     batch, patches, _ = capsules.shape
     transform = weights["attribute_routing.transform"].permute(3, 0, 1, 2).flatten(2)

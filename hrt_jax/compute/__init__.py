@@ -1,0 +1,1 @@
+"""How work meets the machine: devices, processes, threads, precision, compilation."""
