@@ -6,12 +6,12 @@ import sys
 from hrt_jax import evaluate, extract, predict, retrieve, sweep, train
 
 VERBS = {
-    "train": train.main,
-    "sweep": sweep.main,
-    "evaluate": evaluate.main,
-    "predict": predict.main,
-    "retrieve": retrieve.main,
-    "extract": extract.main,
+    "train": train,
+    "sweep": sweep,
+    "evaluate": evaluate,
+    "predict": predict,
+    "retrieve": retrieve,
+    "extract": extract,
 }
 
 
@@ -19,9 +19,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         "hrt-jax",
         description="Zero-shot image recognition. Each verb has its own --help.",
+        epilog="To try it, with no download: hrt-jax train --config demo",
     )
-    parser.add_argument("verb", choices=VERBS)
-    VERBS[parser.parse_args(sys.argv[1:2]).verb](sys.argv[2:])
+    verbs = parser.add_subparsers(dest="verb", metavar="VERB", required=True)
+    for name, module in VERBS.items():
+        verbs.add_parser(name, help=str(module.__doc__).splitlines()[0])
+    VERBS[parser.parse_args(sys.argv[1:2]).verb].main(sys.argv[2:])
 
 
 if __name__ == "__main__":

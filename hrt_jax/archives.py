@@ -12,8 +12,9 @@ import pooch
 import requests
 
 from hrt_jax.errors import InputError
+from hrt_jax.locks import locked
 from hrt_jax.progress import note
-from hrt_jax.storage import locked, reading, sha256, writing
+from hrt_jax.storage import reading, sha256, writing
 
 
 @dataclasses.dataclass(frozen=True)

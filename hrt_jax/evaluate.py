@@ -13,8 +13,8 @@ from hrt_jax.cli.table import results_table
 
 @command
 def main(argv: Arguments) -> None:
-    parser = flags.Parser("evaluate", __doc__)
-    parser.add_argument("--workdir", type=Path, required=True, help="the run folder")
+    parser = flags.Parser("evaluate", __doc__, trains=False)
+    parser.add_argument("--workdir", type=Path, required=True, help=flags.RUN_HELP)
     parser.add_argument("--json", action="store_true", help="print JSON, not a table")
     args, overrides = parser.parse(argv)
 

@@ -15,10 +15,16 @@ if TYPE_CHECKING:
 
 
 def _parser() -> flags.Parser:
-    parser = flags.Parser("predict", __doc__)
+    parser = flags.Parser("predict", __doc__, trains=False)
     add = parser.add_argument
-    add("--workdir", type=Path, required=True, help="the run folder")
-    add("images", type=Path, nargs="+", metavar="IMAGE_OR_FOLDER")
+    add("--workdir", type=Path, required=True, help=flags.RUN_HELP)
+    add(
+        "images",
+        type=Path,
+        nargs="+",
+        metavar="IMAGE_OR_FOLDER",
+        help=flags.IMAGES_HELP,
+    )
     add(
         "--classes", type=Path, metavar="FILE", help="choose among this table's classes"
     )

@@ -10,10 +10,16 @@ from hrt_jax.errors import InputError
 
 
 def _parser() -> flags.Parser:
-    parser = flags.Parser("retrieve", __doc__)
+    parser = flags.Parser("retrieve", __doc__, trains=False)
     add = parser.add_argument
-    add("--workdir", type=Path, required=True, help="the run folder")
-    add("images", type=Path, nargs="+", metavar="IMAGE_OR_FOLDER")
+    add("--workdir", type=Path, required=True, help=flags.RUN_HELP)
+    add(
+        "images",
+        type=Path,
+        nargs="+",
+        metavar="IMAGE_OR_FOLDER",
+        help=flags.IMAGES_HELP,
+    )
     add("--class", dest="name", help="a class of the run, or of --classes")
     add(
         "--classes",
@@ -28,7 +34,12 @@ def _parser() -> flags.Parser:
         metavar="NAME=VALUE",
         help="may be repeated; the others are unknown",
     )
-    add("--description", default="", metavar="TEXT")
+    add(
+        "--description",
+        default="",
+        metavar="TEXT",
+        help="for a run on descriptions or class names",
+    )
     add("--top", type=int, default=12, help="how many to show (default: 12; 0 is all)")
     add("--json", action="store_true", help="print one line of JSON for each image")
     add(

@@ -9,17 +9,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
-import filelock
 import numpy as np
 import numpy.typing as npt
 import platformdirs
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from hrt_jax.compute.processes import is_first
 from hrt_jax.errors import InputError
-from hrt_jax.progress import note
 
-_LOCK = ".lock"
 _FAULTS_OF_THE_MACHINE = (
     errno.EACCES,
     errno.ENOSPC,
@@ -82,39 +78,6 @@ def make_folder(path: Path) -> Path:
     with writing(path):
         path.mkdir(parents=True, exist_ok=True)
     return path
-
-
-def _try_lock(folder: Path) -> filelock.AcquireReturnProxy | None:
-    with writing(make_folder(folder)), contextlib.suppress(filelock.Timeout):
-        return filelock.FileLock(folder / _LOCK).acquire(blocking=False)
-    return None
-
-
-@contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Lets one command at a time write to `folder`."""
-    if not (held := _try_lock(folder)):
-        note(f"Waiting for another command that writes to {folder}")
-    with held or filelock.FileLock(folder / _LOCK):
-        yield
-
-
-@contextlib.contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """Keeps other commands out of a `--workdir`. A job's first process holds it."""
-    if not (held := _try_lock(folder) if is_first() else contextlib.nullcontext()):
-        raise InputError(
-            f"Another command is training in {folder}. Wait for it, or name another "
-            "--workdir."
-        )
-    with held:
-        yield
-
-
-def holds_more_than(folder: Path, first_file: Path) -> bool:
-    """Whether it has more than a command leaves before `first_file` is whole."""
-    ours = {_LOCK, first_file.name, f"{first_file.name}.part"}
-    return folder.exists() and any(x.name not in ours for x in folder.iterdir())
 
 
 def write_json(path: Path, content: Any) -> None:

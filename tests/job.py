@@ -34,6 +34,6 @@ extraction.load_pixels = lambda *x, **y: decoded.append(1) or load(*x, **y)
 inputs.stack_inputs = lambda rows, count: stacked.append(count) or stack(rows, count)
 checkpoints.Checkpoints.save = save_or_die
 try:
-    VERBS[verb](flags)
+    VERBS[verb].main(flags)
 finally:
     Path(notes).write_text(json.dumps({"decoded": len(decoded), "rows": sum(stacked)}))

@@ -1,6 +1,7 @@
 """train, evaluate and extract, on a tiny CUB."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from PIL import Image
 from tasks import fails, weights
 
 from hrt_jax import evaluate, extract, train
+from hrt_jax.__main__ import VERBS
 from hrt_jax.training.checkpoints import Checkpoints
 
 TINY = [
@@ -233,6 +235,18 @@ def test_faults_in_a_config_file_are_placed(tmp_path, line, message):
     )
     with fails(message):
         train.main([f"--config={path}", f"--workdir={tmp_path / 'run'}"])
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_every_flag_has_help(verb, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "9999")
+    with pytest.raises(SystemExit, match="0"):
+        VERBS[verb].main(["--help"])
+    text = capsys.readouterr().out
+    assert VERBS[verb].__doc__.splitlines()[0] in text
+    entries = re.findall(r"(?m)^  \S.*(?:\n {6}.*)?", text)
+    assert len(entries) > 2
+    assert all(re.search(r"\S\s{2,}\w", x) or "same command" in x for x in entries)
 
 
 def test_a_fault_ends_the_process_with_one_line(tmp_path):

@@ -35,7 +35,7 @@ import sys
 from hrt_jax.__main__ import VERBS
 from hrt_jax.features import store
 store.SHARD_IMAGES = 4
-VERBS[sys.argv[1]](sys.argv[2:])
+VERBS[sys.argv[1]].main(sys.argv[2:])
 """
 DOWNLOAD = """
 import pathlib, sys

@@ -191,6 +191,16 @@ def test_a_pickle_runs_no_code(zsl_gan):
     assert not (zsl_gan / "made").exists()
 
 
+@pytest.mark.parametrize("protocol", [2, 5])
+def test_a_pickle_holds_numbers_alone(zsl_gan, protocol):
+    path = zsl_gan / "labels_test.pkl"
+    path.write_bytes(pickle.dumps(np.zeros(2, int), protocol))
+    assert load(zsl_gan)[0].labels[-2:].tolist() == [1, 1]
+    path.write_bytes(pickle.dumps(np.zeros(2, object), protocol))
+    with pytest.raises(InputError, match="not numbers"):
+        load(zsl_gan)
+
+
 def test_arrays_train_from_python(tmp_path, config_of):
     rng = np.random.default_rng(0)
     vectors = rng.normal(size=(30, 4))

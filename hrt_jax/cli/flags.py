@@ -6,11 +6,13 @@ from typing import Any, NoReturn
 
 from ml_collections import ConfigDict
 
-from hrt_jax.config import base_config, flatten, require_field, with_changes
+from hrt_jax.config import base_config, flatten, is_local, require_field, with_changes
 from hrt_jax.errors import InputError, suggest
 
 _PREFIX = "--config."
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+RUN_HELP = "the folder of a finished run, or of a sweep"
+IMAGES_HELP = "image files, and folders with images below them"
 CONFIG_HELP = (
     "a config file or the name of a packaged one (custom, cub, ...), with an optional "
     "variant: configs/cub.py:released"
@@ -20,8 +22,9 @@ CONFIG_HELP = (
 class Parser(argparse.ArgumentParser):
     """A parser that also takes `--config.FIELD=VALUE`, and fails in one line."""
 
-    def __init__(self, verb: str, description: str | None):
-        fields = ", ".join(flatten(base_config()))
+    def __init__(self, verb: str, description: str | None, *, trains: bool = True):
+        """A finished run takes only the fields that leave its model as it is."""
+        fields = ", ".join(x for x in flatten(base_config()) if trains or is_local(x))
         super().__init__(
             f"hrt-jax {verb}",
             description=description,

@@ -10,8 +10,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from hrt_jax.data.task import Request, Task
+from hrt_jax.locks import make_once
 from hrt_jax.semantics.attributes import Attributes
-from hrt_jax.storage import atomic_write, locked
+from hrt_jax.storage import atomic_write
 
 PARTS = {
     "body": ("red", "green", "blue"),
@@ -41,16 +42,19 @@ def draw_creatures(request: Request) -> Task:
     numbers = np.concatenate([np.arange(count) for count in counts])
 
     folder = root / f"creatures-v{_VERSION}-seed{seed}"
-    images = []
-    with locked(folder):
-        for label, number in zip(labels.tolist(), numbers.tolist(), strict=True):
-            path = folder / names[label] / f"{number:02d}.png"
-            images.append(path)
+    places = list(zip(labels.tolist(), numbers.tolist(), strict=True))
+    images = [folder / names[label] / f"{number:02d}.png" for label, number in places]
+
+    def draw_missing() -> None:
+        for path, (label, number) in zip(images, places, strict=True):
             if not path.exists():
                 path.parent.mkdir(exist_ok=True)
                 variation = np.random.default_rng([seed, label, number])
                 with atomic_write(path) as file:
                     _draw(kinds[label], variation).save(file, "PNG", compress_level=1)
+
+    if missing := [path for path in images if not path.exists()]:
+        make_once(folder, missing[-1], draw_missing)
 
     attributes = [(part, value) for part, values in PARTS.items() for value in values]
     phrases = tuple(f"{value} {part}" for part, value in attributes)

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hrt_jax.errors import InputError
+from hrt_jax.locks import make_once
 from hrt_jax.progress import progress_bar
-from hrt_jax.storage import cache_dir, locked, reading, sha256, write_json
+from hrt_jax.storage import cache_dir, reading, sha256, write_json
 
 _FIX = (
     "data.tfds takes the name of a prepared data set, or the folder that holds its "
@@ -36,11 +37,13 @@ def unpacked_images(name: str) -> list[TfdsImage]:
     digests = "".join(sha256(x) for x in sorted(source.iterdir()) if x.is_file())
     folder = cache_dir() / "tfds" / hashlib.sha256(digests.encode()).hexdigest()[:16]
     index = folder / "index.json"
-    with locked(folder):
-        if not index.exists():
-            with reading(source, _FIX):
-                entries = list(_unpack(builder, folder))
-            write_json(index, entries)
+
+    def unpack() -> None:
+        with reading(source, _FIX):
+            entries = list(_unpack(builder, folder))
+        write_json(index, entries)
+
+    make_once(folder, index, unpack)
     with reading(index, f"Delete {folder}."):
         entries = json.loads(index.read_bytes())
         return [TfdsImage(folder / file, *rest) for file, *rest in entries]

@@ -1,6 +1,5 @@
 """A task's part features and its locator, each kept in the cache."""
 
-import contextlib
 import dataclasses
 import functools
 from typing import Any
@@ -16,10 +15,11 @@ from hrt_jax.features.filling import stored_features
 from hrt_jax.features.image_files import ImageFile
 from hrt_jax.features.inputs import Features, Row
 from hrt_jax.features.store import default_folder
+from hrt_jax.locks import make_once
 from hrt_jax.models import Params
 from hrt_jax.parts import locator
 from hrt_jax.parts.maps import SPREAD, annotated_maps, pool
-from hrt_jax.storage import locked, read_tree, sha256_of_arrays, write_tree
+from hrt_jax.storage import read_tree, sha256_of_arrays, write_tree
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -45,15 +45,8 @@ class PartRegions:
             self._recipe(locator.VERSION, train, self.locations[train])
         )
         path = folder / "locator.npz"
-        # A finished one needs no lock, so a read-only cache serves too.
-        with contextlib.nullcontext() if path.exists() else locked(folder):
-            if not path.exists():
-                data = (
-                    grids.take(train),
-                    self.locations[train],
-                    self.annotations.membership,
-                )
-                write_tree(path, locator.fit_locator(*data))
+        data = grids.take(train), self.locations[train], self.annotations.membership
+        make_once(folder, path, lambda: write_tree(path, locator.fit_locator(*data)))
         return read_tree(path, "Delete it.")
 
     def features(self, grids: Features, params: Params) -> Features:

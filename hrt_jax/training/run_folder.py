@@ -14,12 +14,11 @@ from hrt_jax.compute.processes import on_first
 from hrt_jax.config import base_config, flatten, is_local
 from hrt_jax.errors import InputError
 from hrt_jax.evaluation.probabilities import Temperatures
+from hrt_jax.locks import claimed, holds_more_than
 from hrt_jax.storage import (
     atomic_write,
     cache_dir,
     check_format,
-    claimed,
-    holds_more_than,
     make_folder,
     read_tree,
     reading,

@@ -8,7 +8,8 @@ from typing import Any
 
 from hrt_jax.compute.processes import on_first
 from hrt_jax.errors import InputError
-from hrt_jax.storage import claimed, holds_more_than, reading, write_json
+from hrt_jax.locks import claimed, holds_more_than
+from hrt_jax.storage import reading, write_json
 from hrt_jax.training.run_folder import RunFolder
 
 Entry = dict[str, Any]
