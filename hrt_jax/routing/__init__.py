@@ -1,6 +1,7 @@
 """Capsule routing as pure functions of one example. Callers add `vmap` and `jit`."""
 
 from hrt_jax.routing.em import EmRouted, em_routing
+from hrt_jax.routing.fusion import jit
 from hrt_jax.routing.inverted import InvertedRouted, inverted_routing, layer_norm
 from hrt_jax.routing.iterations import Capped
 
@@ -10,5 +11,6 @@ __all__ = [
     "InvertedRouted",
     "em_routing",
     "inverted_routing",
+    "jit",
     "layer_norm",
 ]

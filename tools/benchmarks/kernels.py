@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
@@ -24,6 +23,7 @@ SHAPES = {
         "one": (1, 196, 312, 16),
     },
 }
+REVERSED = (0, 3, 2, 1)
 ITERATIONS = {"em": 5, "inverted": 2}
 
 
@@ -32,6 +32,8 @@ def rows() -> Iterator[Row]:
         for name, shape in shapes.items():
             ours, peer = (functools.partial(x, kernel, shape) for x in (_jax, _torch))
             yield Row(f"kernel, {kernel}", name, ours, [peer])
+        ours = functools.partial(ours, is_tuned=False)
+        yield Row(f"kernel, {kernel}, plain jit", name, ours, [peer])
 
 
 def _arguments(kernel: str, shape: tuple[int, ...]) -> list[np.ndarray]:
@@ -40,34 +42,40 @@ def _arguments(kernel: str, shape: tuple[int, ...]) -> list[np.ndarray]:
     return [np.random.default_rng(0).random(x, np.float32) for x in (shape, second)]
 
 
-def _jax(kernel: str, shape: tuple[int, ...], _: Path) -> float:
+def _jax(kernel: str, shape: tuple[int, ...], _: Path, is_tuned: bool = True) -> float:
+    """Tuned, it is under `routing.jit`, and the votes are stored with children last."""
     route = getattr(routing, f"{kernel}_routing")
     route = functools.partial(route, num_iters=ITERATIONS[kernel])
     if kernel == "em":
         route = functools.partial(route, background=True)
 
-    def loss(*arguments: Any) -> jax.Array:
-        return routing.map_examples(route, *arguments).parents[..., 0].sum()
+    def loss(votes: jax.Array, second: jax.Array) -> jax.Array:
+        votes = votes.transpose(REVERSED) if is_tuned else votes
+        return jax.vmap(route)(votes, second).parents[..., 0].sum()
 
-    arguments = jax.device_put(_arguments(kernel, shape))
-    gradient = routing.jit(jax.grad(loss, argnums=(0, 1)))
+    votes, second = _arguments(kernel, shape)
+    votes = votes.transpose(REVERSED).copy() if is_tuned else votes
+    arguments = jax.device_put((votes, second))
+    gradient = (routing.jit if is_tuned else jax.jit)(jax.grad(loss, argnums=(0, 1)))
     return median_seconds(lambda: jax.block_until_ready(gradient(*arguments)))
 
 
 def _torch(kernel: str, shape: tuple[int, ...], _: Path) -> float:
+    """Eager, in the faster of the same two layouts."""
     import torch
 
     from benchmarks import torch_routing
 
     route = getattr(torch_routing, f"{kernel}_routing")
     device = "cuda" if jax.default_backend() == "gpu" else "cpu"
-    arguments = [
-        torch.tensor(x, device=device, requires_grad=True)
-        for x in _arguments(kernel, shape)
-    ]
+    votes, second = (torch.tensor(x, device=device) for x in _arguments(kernel, shape))
 
-    def gradient() -> None:
+    def gradient(*arguments: torch.Tensor) -> None:
         loss = route(*arguments, ITERATIONS[kernel])[..., 0].sum()
         torch.autograd.grad(loss, arguments)[1].cpu()
 
-    return median_seconds(gradient)
+    layouts = votes, votes.permute(REVERSED).contiguous().permute(REVERSED)
+    inputs = [(x.requires_grad_(), second.requires_grad_()) for x in layouts]
+    return min(
+        median_seconds(functools.partial(gradient, *x), budget=1) for x in inputs
+    )
