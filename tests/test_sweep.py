@@ -89,7 +89,7 @@ def assert_same_sweep(entries, folder, finished, **tolerance):
         ),
         (
             "custom",
-            {"gamma.validation_classes": 2},
+            {"gamma.validation_classes": 2, "compute.runs_per_chunk": 1},
             {
                 "model.inverted_iterations": [2, 3],
                 "model.plus.attention_scale": [10, 3],

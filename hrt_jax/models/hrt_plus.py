@@ -82,5 +82,6 @@ class AttributeAttention(nn.Module):
             shown = keep_for_backward(product(values, patches, transposed=True))
             return (attention * shown).sum(axis=1), attention
 
-        size = self.chunk_size or chunk_for(CACHED_PATCHES // inputs.mask.shape[1])
+        # With no tensor of votes, several times as many patches fit in cache.
+        size = self.chunk_size or chunk_for(5 * CACHED_PATCHES // inputs.mask.shape[1])
         return map_images(each(read), *inputs, chunk_size=size)

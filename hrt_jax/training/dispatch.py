@@ -12,7 +12,8 @@ from jaxtyping import Array, Bool
 from hrt_jax.compute import devices
 from hrt_jax.compute.chunks import each
 from hrt_jax.compute.compilation import compile_for
-from hrt_jax.models import Classes
+from hrt_jax.models import Classes, Params
+from hrt_jax.models.records import STATISTICS
 from hrt_jax.training.feed import Block
 from hrt_jax.training.group import Group, Settings, member, stack
 from hrt_jax.training.step import Batch, State, Trainer
@@ -46,14 +47,19 @@ class Dispatcher:
     def compile(self, like: State, example: Block) -> None:
         """Raises `TooManyRuns` before their states take any memory."""
         where = devices.sharding(split=self._split_runs)
+        # The runs share them, and so also whatever depends on them and the batch alone.
+        self._statistics = {x: y for x, y in like.params.items() if x == STATISTICS}
         states = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct(
                 (len(self._slots), *x.shape), x.dtype, sharding=where
             ),
-            like,
+            _trained(like),
         )
         settings = {x: y[self._slots] for x, y in self._group.settings.items()}
-        self._fixed = self._place(settings), devices.place(self._classes)
+        self._fixed = (
+            self._place(settings),
+            devices.place((self._classes, self._statistics)),
+        )
         self._advance = compile_for(
             self._run_block,
             *(states, self._mask(()), example, *self._fixed),
@@ -68,7 +74,9 @@ class Dispatcher:
         devices.require_room(len(self._group), needed, devices.capacity())
 
     def start(self, states: Sequence[State]) -> None:
-        self._states = self._place(stack([states[slot] for slot in self._slots]))
+        self._states = self._place(
+            stack([_trained(states[slot]) for slot in self._slots])
+        )
 
     def advance(self, active: Collection[int], block: Block) -> Losses:
         """Starts on a block. Returns each loss term's sum over it, for each run."""
@@ -79,7 +87,11 @@ class Dispatcher:
     def states(self) -> State:
         """Stacked, as NumPy arrays."""
         count = len(self._group)
-        return jax.tree.map(lambda x: x[:count], devices.fetch(self._states))
+        states = jax.tree.map(lambda x: x[:count], devices.fetch(self._states))
+        shared = jax.tree.map(
+            lambda x: np.broadcast_to(x, (count, *x.shape)), self._statistics
+        )
+        return states._replace(params=states.params | shared)
 
     def _trainer(self, settings: Settings) -> Trainer:
         config = self._group.config_with(settings)
@@ -97,15 +109,15 @@ class Dispatcher:
         active: Array,
         block: Block,
         settings: Settings,
-        classes: Classes,
+        shared: tuple[Classes, Params],
     ) -> tuple[State, Losses]:
         @jax.jit  # Traced once, though its results' shapes are asked for too.
         def step_all(states: State, step: Array) -> tuple[State, Losses]:
             inputs, labels = block.batch(step)
             where = devices.sharding(split=not self._split_runs)
             batch = Batch(jax.lax.with_sharding_constraint(inputs, where), labels)
-            step_chunk = functools.partial(self._step_chunk, batch, classes)
-            return self._group.map_chunks(step_chunk, states, settings, active)
+            step_chunk = functools.partial(self._step_chunk, batch, *shared)
+            return self._group.map_chunks(step_chunk, inputs, states, settings, active)
 
         def add_step(step: Array, carry: tuple[State, Losses]) -> tuple[State, Losses]:
             states, losses = step_all(carry[0], step)
@@ -121,6 +133,7 @@ class Dispatcher:
         self,
         batch: Batch,
         classes: Classes,
+        statistics: Params,
         states: State,
         settings: Settings,
         active: Array,
@@ -128,7 +141,9 @@ class Dispatcher:
         """Runs that are not active keep their state. A chunk of them costs nothing."""
 
         def step(state: State, settings: Settings, is_active: Array) -> Any:
-            new, losses = self._trainer(settings).step(state, batch, classes)
+            whole = state._replace(params=state.params | statistics)
+            new, losses = self._trainer(settings).step(whole, batch, classes)
+            new = _trained(new)
             return jax.tree.map(lambda *x: jnp.where(is_active, *x), new, state), losses
 
         step_each, arguments = jax.jit(each(step)), (states, settings, active)
@@ -138,3 +153,9 @@ class Dispatcher:
         return jax.lax.cond(
             active.any(), step_each, lambda x, *_: (x, zeros), *arguments
         )
+
+
+def _trained(state: State) -> State:
+    return state._replace(
+        params={x: y for x, y in state.params.items() if x != STATISTICS}
+    )

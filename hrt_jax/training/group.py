@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -31,6 +32,7 @@ _DATA = (
     *("model.prototypes.novelty", "model.init.parent_bias"),
     "model.init.pose_bias_scale",
 )
+_LIGHT = 100_000  # Features of an image, with which several runs fit in a CPU's cache.
 
 
 def group_key(config: ConfigDict) -> Hashable:
@@ -91,8 +93,18 @@ class Group:
             config.update_from_flattened_dict({**settings, **capped})
         return config
 
-    def map_chunks(self, function: Callable[..., Any], *runs: Any) -> Any:
-        size = self.config.compute.runs_per_chunk or chunk_for(1)
+    def map_chunks(
+        self, function: Callable[..., Any], inputs: Inputs, *runs: Any
+    ) -> Any:
+        """`function(*runs)`, for as many at a time as suit the device and `inputs`."""
+        # Runs that stop early would go on costing time beside those that do not.
+        is_light = (
+            math.prod(inputs.regions.shape[1:]) <= _LIGHT
+            and not self.config.train.patience
+        )
+        count = len(jax.tree.leaves(runs)[0])
+        on_cpu = max(x for x in (1, 2, 3, 4) if count % x == 0) if is_light else 1
+        size = self.config.compute.runs_per_chunk or chunk_for(on_cpu)
         return map_chunks(function, *runs, chunk_size=size)
 
     def joint_model(self) -> Model:
@@ -103,14 +115,14 @@ class Group:
                 model = self.build(self.config_with(settings))
                 return model.embed(params, class_vectors)
 
-            return self.map_chunks(each(one), *runs)
+            return each(one)(*runs)
 
         def apply(runs: tuple[Params, Settings], inputs: Inputs, embedded: Any) -> Any:
             def one(params: Params, settings: Settings, classes: Any) -> Array:
                 model = self.build(self.config_with(settings))
                 return model.apply(params, inputs, classes).class_scores
 
-            scores = self.map_chunks(each(one), *runs, embedded)
+            scores = self.map_chunks(each(one), inputs, *runs, embedded)
             return _JointOutputs(scores.swapaxes(0, 1))
 
         return self.model._replace(embed=embed, apply=apply)
