@@ -28,7 +28,10 @@ def map_images(
     """
     policy = jax.checkpoint_policies.save_only_these_names(_KEPT)
     recomputed = jax.checkpoint(function, prevent_cse=False, policy=policy)
-    return map_chunks(recomputed, *batches, chunk_size=chunk_size)
+    # With unequal shares, XLA would exchange images wherever their axis is reshaped.
+    even = jax.tree.map(lambda x: _filled(x, 0, _devices()), batches)
+    results = map_chunks(recomputed, *even, chunk_size=chunk_size)
+    return jax.tree.map(lambda x: x[: _count(batches)], results)
 
 
 def keep_for_backward(value: Array) -> Array:
@@ -50,11 +53,11 @@ def each(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def map_chunks(function: Callable[..., Any], *items: Any, chunk_size: int) -> Any:
     """A chunk has at most `chunk_size` items from each device of the current mesh."""
-    count, devices = _count(items), jax.sharding.get_abstract_mesh().size or 1
+    count, devices = _count(items), _devices()
     share = math.ceil(count / devices)
     if not 0 < chunk_size < share:
         return function(*items)
-    # The size that needs the fewest repeats as filling, if it is not much smaller.
+    # The size that needs the least filling, if it is not much smaller.
     size = min(range(chunk_size, chunk_size // 3, -1), key=lambda x: -share % x)
 
     def split(array: Array) -> Array:
@@ -75,7 +78,11 @@ def map_chunks(function: Callable[..., Any], *items: Any, chunk_size: int) -> An
 def _filled(array: Array, axis: int, multiple: int) -> Array:
     widths = [(0, 0)] * array.ndim
     widths[axis] = (0, -array.shape[axis] % multiple)
-    return jnp.pad(array, widths, mode="edge")
+    return jnp.pad(array, widths, constant_values=1)  # Zeros would mask every patch.
+
+
+def _devices() -> int:
+    return jax.sharding.get_abstract_mesh().size or 1
 
 
 def _count(items: Any) -> int:

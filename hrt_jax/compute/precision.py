@@ -58,9 +58,9 @@ def _rounded(transposed: bool, left: Array, right: Array) -> Array:
 def _gradients(transposed: bool, operands: Any, outer: Array) -> tuple[Array, Array]:
     left, right = operands
     first, second = (outer, left) if transposed else (left, outer)
-    # Really copied: XLA's CPU product falls back to float32 for a transposed view.
-    turned = jax.lax.optimization_barrier(first.astype(jnp.bfloat16).mT.ravel())
-    turned = turned.reshape(first.mT.shape)
+    turned = first.astype(jnp.bfloat16).mT
+    if jax.default_backend() == "cpu":  # Which takes a transposed view in float32.
+        turned = jax.lax.optimization_barrier(turned.ravel()).reshape(turned.shape)
     return _rounded(not transposed, outer, right), _rounded(False, turned, second)
 
 
