@@ -130,6 +130,23 @@ def test_rows_stored_by_plain_decoding_do_not_serve_a_transparent_image(tmp_path
     ).all()
 
 
+def test_a_newer_format_is_refused(tmp_path, paths, extract):
+    extract(paths)
+    (tmp_path / "f/centre/manifest.json").write_text('{"format": 99}')
+    with pytest.raises(InputError, match=r"format 99.*Upgrade"):
+        extract(paths)
+
+
+def test_the_shares_of_an_interrupted_job_are_taken_in(tmp_path, paths, extract):
+    extract(paths[:9])
+    share = (tmp_path / "f/centre").rename(tmp_path / "share")
+    (tmp_path / "f/centre").mkdir()
+    share = share.rename(tmp_path / "f/centre/share-1")
+    (share / "regions-00000.npy").unlink()  # As if moved, just before a kill.
+    assert extract(paths) == (list(range(11)), 6)
+    assert not share.exists()
+
+
 def test_a_cut_off_shard_is_named(tmp_path, paths, extract):
     extract(paths)
     shard = tmp_path / "f/centre/regions-00001.npy"

@@ -1,4 +1,4 @@
-"""Run folders and shards that release 0.1.0 wrote (format 1) still open."""
+"""What releases 0.1.0 (format 1) and 0.2.0 (format 2) wrote still opens."""
 
 import json
 import shutil
@@ -28,3 +28,13 @@ def test_format_1_predicts(tmp_path):
     [found] = api.predict(run, next(tmp_path.rglob("*.jpg")), top=0)
     assert sorted(found.classes) == sorted(run.class_names)
     assert sum(found.probabilities) == pytest.approx(1)
+
+
+def test_format_2_gives_the_probabilities_that_it_gave(tmp_path):
+    shutil.unpack_archive(Path(__file__).parent / "data/format2.zip", tmp_path)
+    [found] = api.predict(
+        api.TrainedRun(tmp_path / "run"), tmp_path / "image.png", top=0
+    )
+    expected = json.loads((tmp_path / "probabilities.json").read_text())
+    shares = dict(zip(found.classes, found.probabilities, strict=True))
+    assert shares == pytest.approx(expected, abs=1e-3)
