@@ -45,7 +45,7 @@ def ensure_unpacked(archives: Sequence[Archive], root: Path) -> None:
     if not lacking():
         return
     note(f"{root} (data.root) lacks {', '.join(x.marker for x in lacking())}")
-    with locked(root):
+    with locked(root), writing(root):
         for archive in lacking():
             try:
                 _install(archive, root)
@@ -58,9 +58,6 @@ def ensure_unpacked(archives: Sequence[Archive], root: Path) -> None:
                     + "\nIf you have them elsewhere, name that folder as "
                     "--config.data.root."
                 ) from error
-            except OSError:
-                with writing(root / archive.name):
-                    raise
 
 
 def _install(archive: Archive, root: Path) -> None:

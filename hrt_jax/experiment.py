@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -34,15 +34,21 @@ from hrt_jax.training.sweep_folder import finished_run
 from hrt_jax.training.validation import validate
 
 
+class Outcome(NamedTuple):
+    results: Results | None
+    fault: str | None = None
+    """Why there are no results, as after divergence."""
+
+
 def train(config: ConfigDict, workdir: str | Path, task: Task | None = None) -> Results:
     """Does whatever `workdir` still lacks, and returns what its results.json holds.
 
     A `task` takes the place of the data that the config names.
     """
-    [outcome] = train_together([(config, Path(workdir).expanduser())], task)
-    if isinstance(outcome, str):
-        raise InputError(outcome)
-    return outcome
+    [(results, fault)] = train_together([(config, Path(workdir).expanduser())], task)
+    if results is None:
+        raise InputError(fault)
+    return results
 
 
 def train_together(
@@ -50,49 +56,50 @@ def train_together(
     task: Task | None = None,
     *,
     report: bool = True,
-) -> list[Results | str]:
-    """`train` for configs of one `group_key`. A run that diverges gives its fault."""
+) -> list[Outcome]:
+    """`train` for configs of one `group_key`. One that diverges stops no other."""
     configs = [checked(config) for config, _ in experiments]
-    runs = dict(enumerate(RunFolder(workdir) for _, workdir in experiments))
-    for config, run in zip(configs, runs.values(), strict=True):
+    folders = [RunFolder(workdir) for _, workdir in experiments]
+    for config, run in zip(configs, folders, strict=True):
         require_choice("model.name", config.model.name, MODELS)
         if task:
             config.data.name = ARRAYS
         run.check_free_for(config)
         run.check_apart_from(config)
 
-    config = configs[0]
+    config, oldest = configs[0], max(folders, key=RunFolder.has_started)
     needs_words = config.model.name in NEED_ATTRIBUTE_VECTORS
-    task = _as_started(load_task(config, task, fetch_words=needs_words), runs[0])
+    task = _as_started(load_task(config, task, fetch_words=needs_words), oldest)
     vectors = np.empty((len(task.attributes.names), 0), np.float32)
     if needs_words:
         source, root = config.semantics.attribute_vectors, data_root(config.data)
         vectors = load_attribute_vectors(source, task.attributes, root)
-        vectors = runs[0].as_started("attribute_vectors", vectors)
+        vectors = oldest.as_started("attribute_vectors", vectors)
     supply = supply_for(config, task)
     parts = part_regions(config, task, supply.fingerprints)
     inputs = supply.fingerprints | _fingerprints(task, parts)
     inputs["attribute_vectors"] = sha256_of_arrays(vectors)
-    for run in runs.values():
+    for run in folders:
         run.check_inputs(inputs)
-    if not (open_runs := {x: run for x, run in runs.items() if not run.results()}):
-        return [run.results() or {} for run in runs.values()]
+    if not (places := [x for x, run in enumerate(folders) if not run.results()]):
+        return [Outcome(run.results()) for run in folders]
 
     note(_summary(task))
     grids, views = views_of(config, supply, task.train)
     del supply  # And with it the backbone.
-    group = _group(configs, vectors)
+    group = _group([configs[place] for place in places], vectors)
+    runs = dict(enumerate(folders[place] for place in places))
     with contextlib.ExitStack() as claims:
-        for number, run in open_runs.items():
+        for number, run in runs.items():
             claims.enter_context(
-                run.claim(configs[number], inputs, _semantics(task, vectors))
+                run.claim(group.configs[number], inputs, _semantics(task, vectors))
             )
             if parts and not run.has_locator():
                 run.write_locator(parts.fit_locator(grids))
         features, locating = _regions(parts, grids, runs[0])
         views = [features.take(task.train)] if parts else views
         learner = Learner(group, task)
-        for number, scores in _learn(learner, features, views, open_runs).items():
+        for number, scores in _learn(learner, features, views, runs).items():
             run = runs[number]
             results = results_of(run, group.model, task, scores) | locating
             if report:
@@ -100,7 +107,8 @@ def train_together(
                     TrainedRun(run.path), task, grids, scores, results
                 )
             run.write_results(results)
-    return [run.results() or group.faults[number] for number, run in runs.items()]
+    faults = {places[number]: fault for number, fault in group.faults.items()}
+    return [Outcome(run.results(), faults.get(x)) for x, run in enumerate(folders)]
 
 
 def evaluate(

@@ -6,7 +6,6 @@ import itertools
 import json
 import math
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,8 @@ from hrt_jax.config import checked, flatten, with_changes
 from hrt_jax.errors import InputError
 
 MAX_RUNS = 4096
+_DRAWS = ("data.validation_fold", "data.seed")  # They change the validation images.
+_OTHER_TASKS = ("data.name", "data.split", "data.root", "data.tfds")
 Grid = Mapping[str, Iterable[Any]]
 
 
@@ -30,6 +31,11 @@ class Point(NamedTuple):
         text = json.dumps(self.settings, sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:10]
 
+    @property
+    def choice(self) -> tuple[Any, ...]:
+        """Equal for runs that try the same settings on different validation images."""
+        return tuple(y for x, y in self.settings.items() if x not in _DRAWS)
+
 
 def points_of(config: ConfigDict, grid: Grid) -> list[Point]:
     """Every combination, with the last field changing fastest."""
@@ -40,6 +46,11 @@ def points_of(config: ConfigDict, grid: Grid) -> list[Point]:
         raise InputError(f"The grid has {count:,} runs. The limit is {MAX_RUNS:,}.")
     if 0 in axes.get("data.validation_fold", ()):
         raise InputError("Fold 0 is the test set, on which a sweep never ranks.")
+    if others := [x for x in _OTHER_TASKS if len(axes.get(x, ())) > 1]:
+        raise InputError(
+            f"Runs that differ in {others[0]} cannot be ranked against each other. "
+            "Give each value a sweep of its own."
+        )
     config = copy.deepcopy(config)
     config.data.validation_fold = config.data.validation_fold or 1
     points = []
@@ -47,15 +58,14 @@ def points_of(config: ConfigDict, grid: Grid) -> list[Point]:
         own = with_changes(config, dict(zip(axes, values, strict=True)))
         fields = flatten(own)  # As the config holds them: a rate of 1 is 1.0.
         points.append(Point({field: fields[field] for field in axes}, checked(own)))
-    return points
+    return list({point.name: point for point in points}.values())
 
 
 def _values(field: str, values: Iterable[Any]) -> list[Any]:
-    if isinstance(values, str | Path) or not isinstance(values, Iterable):
+    is_list = isinstance(values, Iterable) and getattr(values, "ndim", 1)
+    listed = list(values) if is_list and not isinstance(values, str) else []
+    if not listed or any(np.ndim(value) for value in listed):
         raise InputError(
             f"The grid takes a list of values for {field}, not {values!r}."
         )
-    plain = [x.item() if isinstance(x, np.generic) else x for x in values]
-    if not plain:
-        raise InputError(f"The grid has no values for {field}.")
-    return list(dict.fromkeys(plain))
+    return list(dict.fromkeys(np.asarray(value).item() for value in listed))

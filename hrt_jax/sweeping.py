@@ -5,7 +5,6 @@ import copy
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -16,7 +15,7 @@ from hrt_jax.config import ARRAYS, require_choice
 from hrt_jax.data import Task
 from hrt_jax.errors import InputError
 from hrt_jax.evaluation.metrics import RANKINGS
-from hrt_jax.experiment import train, train_together
+from hrt_jax.experiment import Outcome, train, train_together
 from hrt_jax.grids import Grid, Point, points_of
 from hrt_jax.models import MODELS
 from hrt_jax.progress import note
@@ -53,18 +52,15 @@ def sweep(
         groups[group_key(point.config)].append(point)
 
     with folder.claim():
-        # A run that diverged would do so again.
-        faults = {x["workdir"]: x["fault"] for x in folder.entries() if "fault" in x}
-        outcomes = {x.name: faults[_place(x)] for x in points if _place(x) in faults}
+        outcomes: dict[str, Outcome] = {}
         for number, members in enumerate(groups.values(), 1):
-            if members := [x for x in members if x.name not in outcomes]:
-                note(f"Group {number} of {len(groups)}, of size {len(members)}")
-                outcomes |= _train(members, folder.path, task, MAX_TOGETHER)
-            folder.write(_ranked(points, outcomes, rank_by))
-        entries = folder.entries()
+            note(f"Group {number} of {len(groups)}, of size {len(members)}")
+            outcomes |= _train(members, folder.path, task)
+        entries = _ranked(points, outcomes, rank_by)
         if "fault" in entries[0]:
             raise InputError(f"No run of the sweep finished. {entries[0]['fault']}")
-        processes.on_first(write_sweep_plot)(folder.plot, entries, rank_by)
+        if not folder.winner():  # An earlier one serves until the next is trained.
+            folder.write(entries)
 
         winner = next(x for x in points if _place(x) == entries[0]["workdir"])
         final = copy.deepcopy(winner.config)
@@ -72,6 +68,7 @@ def sweep(
         note("Training the winner on all seen classes")
         entries[0]["final"] = f"final/{winner.name}"
         train(final, folder.path / entries[0]["final"], task)
+        processes.on_first(write_sweep_plot)(folder.plot, entries, rank_by)
         folder.write(entries)
         return entries
 
@@ -81,33 +78,43 @@ def _place(point: Point) -> str:
 
 
 def _train(
-    points: Sequence[Point], folder: Path, task: Task | None, at_once: int
-) -> dict[str, Any]:
-    """Each run's results or fault, by its name. Even chunks share a compiled step."""
-    outcomes: dict[str, Any] = {}
-    for chunk in np.array_split(range(len(points)), math.ceil(len(points) / at_once)):
-        some = [points[index] for index in chunk]
-        runs = [(x.config, folder / _place(x)) for x in some]
+    points: Sequence[Point], folder: Path, task: Task | None
+) -> dict[str, Outcome]:
+    """By the runs' names. Chunks are even, so that they can share a compiled step."""
+    outcomes: dict[str, Outcome] = {}
+    at_once = MAX_TOGETHER
+    while rest := points[len(outcomes) :]:
+        chunk = rest[: math.ceil(len(rest) / math.ceil(len(rest) / at_once))]
+        runs = [(x.config, folder / _place(x)) for x in chunk]
         try:
             found = train_together(runs, task, report=False)
         except TooManyRuns as error:
-            note(f"{error} The rest go in chunks.")
-            return outcomes | _train(points[chunk[0] :], folder, task, error.fitting)
-        outcomes |= {x.name: y for x, y in zip(some, found, strict=True)}
+            note(f"{error} They go in chunks.")
+            at_once = error.fitting
+        else:
+            outcomes |= {x.name: y for x, y in zip(chunk, found, strict=True)}
     return outcomes
 
 
 def _ranked(
-    points: Sequence[Point], outcomes: dict[str, Any], rank_by: str
+    points: Sequence[Point], outcomes: dict[str, Outcome], rank_by: str
 ) -> list[Entry]:
-    finished: list[Entry] = []
-    others: list[Entry] = []
+    entries: dict[str, Entry] = {}
+    draws = collections.defaultdict(list)
     for point in points:
+        results, fault = outcomes[point.name]
         entry = {"settings": point.settings, "workdir": _place(point)}
-        if isinstance(outcome := outcomes.get(point.name), dict):
-            finished.append(entry | outcome)
-        else:
-            others.append(entry | ({"fault": outcome} if outcome else {}))
+        entries[point.name] = entry | (results or {"fault": fault})
+        draws[point.choice].append(entries[point.name])
+    if len(draws) < len(points):  # Or the easiest fold would win.
+        for same in draws.values():
+            mean = float(np.mean([entry.get(rank_by) or 0 for entry in same]))
+            for entry in same:
+                entry["mean"] = mean
+
     # The other figures break ties, which are common on few images.
-    finished.sort(key=lambda x: [-(x[key] or 0) for key in (rank_by, *RANKINGS)])
-    return [{"rank": rank} | x for rank, x in enumerate(finished, 1)] + others
+    keys = ("mean", rank_by, *RANKINGS)
+    finished = [entry for entry in entries.values() if "fault" not in entry]
+    finished.sort(key=lambda entry: [-(entry.get(key) or 0) for key in keys])
+    ranked = [{"rank": rank} | entry for rank, entry in enumerate(finished, 1)]
+    return ranked + [entry for entry in entries.values() if "fault" in entry]

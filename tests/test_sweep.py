@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import shapes
@@ -171,7 +172,7 @@ def test_a_diverged_run_harms_no_other(
         assert "in epoch 1" in entry["fault"]
         assert entry["settings"]["train.learning_rate"] == 1e37
     assert api.sweep(config, tmp_path, grid, task()) == entries
-    assert compiled == [6]
+    assert compiled == [6, 2]
     with pytest.raises(api.InputError, match="No run of the sweep finished"):
         api.sweep(
             config, tmp_path, {"train.learning_rate": [1e37], "seed": [0]}, task()
@@ -218,14 +219,36 @@ def test_the_compiled_step_decides_what_fits(
     assert compiled == [2, 1, 1]
 
 
-def test_a_wider_grid_keeps_finished_runs(finished, tmp_path, no_winner):
+def test_a_wider_grid_keeps_finished_runs(finished, tmp_path, compiled, no_winner):
     folder = shutil.copytree(finished[0], tmp_path / "sweep")
-    entries = api.sweep(dazle(), folder, RATES | {"seed": np.arange(3)}, task())
+    entries = api.sweep(dazle(), folder, RATES | {"seed": list(jnp.arange(3))}, task())
     kept = {x["workdir"]: x["train_seconds"] for x in finished[1]}
-    assert len(entries) == 6
+    assert (len(entries), compiled) == (6, [2])
     assert kept.items() < {x["workdir"]: x["train_seconds"] for x in entries}.items()
     with pytest.raises(api.InputError, match="epochs is 2 there and 3 here"):
         api.sweep(dazle(**{"train.epochs": 3}), folder, RATES, task())
+
+
+def test_the_winner_serves_until_there_is_another(finished, tmp_path):
+    folder = shutil.copytree(finished[0], tmp_path / "sweep")
+    with pytest.raises(api.InputError, match="has 4 folds"):
+        api.sweep(dazle(), folder, {"data.validation_fold": [9]}, task())
+    assert api.TrainedRun(folder).folder.path == folder / finished[1][0]["final"]
+
+
+def test_folds_are_averaged_and_do_not_compete(tmp_path, no_winner):
+    grid = {"model.prototypes.scale": [1e-30, 30], "data.validation_fold": [1, 2]}
+    config = api.load_config("custom:closed_form", SMALL)
+    entries = api.sweep(config, tmp_path, grid, task(), rank_by="gzsl_h")
+    assert [x["settings"]["model.prototypes.scale"] for x in entries] == [
+        30,
+        30,
+        1e-30,
+        1e-30,
+    ]
+    assert entries[0]["mean"] == pytest.approx(
+        np.mean([x["gzsl_h"] for x in entries[:2]])
+    )
 
 
 def test_fields_that_change_shapes_are_grouped(tmp_path, compiled, no_winner):
@@ -294,6 +317,8 @@ def test_bad_arguments_from_python_are_named(tmp_path):
     for grid, message in [
         ({}, "empty"),
         ({"seed": 3}, "takes a list"),
+        ({"seed": [[0, 1]]}, "takes a list"),
+        ({"data.split": ["scs", "sce"]}, "cannot be ranked"),
         ({"seed": [0.5]}, "seed takes"),
         ({"sed": [0]}, "Did you mean seed"),
     ]:

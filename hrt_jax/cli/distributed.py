@@ -52,7 +52,7 @@ def join(args: argparse.Namespace) -> None:
             ) from error
     else:
         return
-    # Now, since the first exchange soon times out, and later ones do not.
+    # Now, since the first exchange has a much shorter time limit than later ones.
     processes.wait_for_all()
     if not processes.is_first():  # Results are printed once.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -26,7 +26,7 @@ def results_table(results: Mapping[str, Any]) -> str:
 
 def sweep_table(entries: Sequence[Mapping[str, Any]]) -> str:
     figures = {"zsl_top1": "T1", "gzsl_unseen": "U", "gzsl_seen": "S", "gzsl_h": "H"}
-    figures["ausuc"] = "AUSUC"
+    figures |= {"ausuc": "AUSUC"} | ({"mean": "mean"} if "mean" in entries[0] else {})
     rows = [["rank", *entries[0]["settings"], *figures.values(), "folder"]]
     for entry in entries:
         settings = (printable(str(value)) for value in entry["settings"].values())

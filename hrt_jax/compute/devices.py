@@ -8,6 +8,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jaxtyping import Int
 
+from hrt_jax.compute.processes import from_all
 from hrt_jax.errors import InputError
 
 _CPU_BYTES = 4 << 30  # More runs at once than this holds would gain a CPU nothing.
@@ -59,9 +60,9 @@ def fetch(tree: Any) -> Any:
 
 
 def capacity() -> int:
-    """The bytes that training may take on one device."""
+    """The bytes that training may take on any one device. All processes ask at once."""
     stats = jax.local_devices()[0].memory_stats()
-    return int(0.9 * stats["bytes_limit"]) if stats else _CPU_BYTES
+    return min(from_all(int(0.9 * stats["bytes_limit"]) if stats else _CPU_BYTES))
 
 
 class TooManyRuns(InputError):
@@ -72,5 +73,5 @@ class TooManyRuns(InputError):
 
 def require_room(runs: int, needed: int, available: int) -> None:
     """A single run is always tried."""
-    if runs > 1 and needed > available:
+    if runs > 1 and needed > max(available, 0):
         raise TooManyRuns(max(runs * available // needed, 1))

@@ -52,5 +52,6 @@ def prototype_scores(
 ) -> Float[Array, "batch cls"]:
     """The cosine, and a bonus for classes whose images will lie far from the guess."""
     centred = unit_length(summaries.astype(fitted["mean"].dtype)) - fitted["mean"][None]
-    cosines = unit_length(centred @ fitted["metric"]) @ prototypes.directions.T
+    with jax.default_matmul_precision("float32"):
+        cosines = unit_length(centred @ fitted["metric"]) @ prototypes.directions.T
     return cosines + novelty * prototypes.uncertainty[None]

@@ -7,16 +7,16 @@ import jax
 
 # By default XLA gives sums to a library and splits long ones in two, and both keep it
 # from fusing a sum with the product before it; routing is little else. It also drops
-# the barriers of `models.layers.unfused`. The options change speed, not results.
+# the barriers of `models.layers.unfused`.
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     "xla_disable_hlo_passes": "tree_reduction_rewriter,cse_barrier_expander",
     "xla_cpu_prefer_vector_width": 512,  # Where the CPU has such vectors.
-    "xla_cpu_enable_fast_min_max": True,
+    "xla_cpu_enable_fast_min_max": True,  # A maximum may then pass over a NaN.
 }
 
 
-def jit(function: Callable[..., Any], **options: Any) -> jax.stages.Wrapped:
+def jit(function: Callable[..., Any], **jit_options: Any) -> jax.stages.Wrapped:
     """Use it for the outermost function, since only that can take compiler options."""
     own = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
-    return jax.jit(function, compiler_options=own, **options)
+    return jax.jit(function, compiler_options=own, **jit_options)

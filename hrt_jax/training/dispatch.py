@@ -22,7 +22,10 @@ Losses = dict[str, Any]
 
 
 class Dispatcher:
-    """With a run for each device, the devices split the runs; else each batch."""
+    """With a run for each device, the devices split the runs; else each batch.
+
+    Call `compile`, then `start`, and then `advance` and `states` at will.
+    """
 
     def __init__(self, group: Group, classes: Classes, steps_per_epoch: int):
         self._group, self._classes, self._steps = group, classes, steps_per_epoch
@@ -53,7 +56,7 @@ class Dispatcher:
             lambda x: jax.ShapeDtypeStruct(
                 (len(self._slots), *x.shape), x.dtype, sharding=where
             ),
-            _trained(like),
+            like.trained(),
         )
         settings = {x: y[self._slots] for x, y in self._group.settings.items()}
         self._fixed = (
@@ -68,14 +71,17 @@ class Dispatcher:
             results=(where, devices.sharding(split=False)),
         )
         memory: Any = self._advance.memory_analysis()
+        shared = sum(x.nbytes for x in example.pool) // jax.device_count()
         # The results count twice over, for the copies that are saved.
         needed = memory.argument_size_in_bytes + memory.temp_size_in_bytes
         needed += memory.output_size_in_bytes
-        devices.require_room(len(self._group), needed, devices.capacity())
+        devices.require_room(
+            len(self._group), needed - shared, devices.capacity() - shared
+        )
 
     def start(self, states: Sequence[State]) -> None:
         self._states = self._place(
-            stack([_trained(states[slot]) for slot in self._slots])
+            stack([states[slot].trained() for slot in self._slots])
         )
 
     def advance(self, active: Collection[int], block: Block) -> Losses:
@@ -143,7 +149,7 @@ class Dispatcher:
         def step(state: State, settings: Settings, is_active: Array) -> Any:
             whole = state._replace(params=state.params | statistics)
             new, losses = self._trainer(settings).step(whole, batch, classes)
-            new = _trained(new)
+            new = new.trained()
             return jax.tree.map(lambda *x: jnp.where(is_active, *x), new, state), losses
 
         step_each, arguments = jax.jit(each(step)), (states, settings, active)
@@ -153,9 +159,3 @@ class Dispatcher:
         return jax.lax.cond(
             active.any(), step_each, lambda x, *_: (x, zeros), *arguments
         )
-
-
-def _trained(state: State) -> State:
-    return state._replace(
-        params={x: y for x, y in state.params.items() if x != STATISTICS}
-    )

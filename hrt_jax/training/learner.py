@@ -15,7 +15,7 @@ from hrt_jax.models import Classes, Params
 from hrt_jax.semantics.normalization import normalize
 from hrt_jax.training.batches import Batches
 from hrt_jax.training.group import Group
-from hrt_jax.training.loop import Runs, fit, solve
+from hrt_jax.training.loop import Runs, Watch, fit, solve
 
 Scores = dict[int, Float[np.ndarray, "image cls"]]
 _SCORE_BYTES = 2 << 30  # Of all runs together.
@@ -32,7 +32,7 @@ class Learner:
         runs: Runs,
         *,
         epochs: Mapping[int, int],
-        watch: Callable[[Params], Mapping[int, float]] | None = None,
+        watch: Watch | None = None,
     ) -> Params:
         """`views` are those of the training images. The rest is as in `loop.fit`."""
         group, config, task = self.group, self.group.config, self.task

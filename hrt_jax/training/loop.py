@@ -24,6 +24,7 @@ from hrt_jax.training.step import State
 
 Runs = Mapping[int, RunFolder]
 """Some of a group's runs, by their numbers."""
+Watch = Callable[[Params], Mapping[int, float]]
 
 
 def fit(
@@ -33,7 +34,7 @@ def fit(
     runs: Runs,
     *,
     epochs: Mapping[int, int],
-    watch: Callable[[Params], Mapping[int, float]] | None = None,
+    watch: Watch | None = None,
 ) -> Params:
     """Trains each run from its last checkpoint, or from the start, for its `epochs`.
 
@@ -71,26 +72,10 @@ def fit(
             began = time.perf_counter()
             losses = _train_epoch(group, dispatcher, feed, batches, active, epoch, bar)
             seconds = (time.perf_counter() - began) / len(active)
-            states = dispatcher.states()
-            for number in set(active) - set(group.faults):
-                weights = jax.tree.leaves(member(states.params, number))
-                if not all(np.isfinite(x).all() for x in weights):
-                    group.faults[number] = _diverged(
-                        "weights stopped being finite", epoch
-                    )
-            scores = watch(states.params) if watch else {}
-            for number in sorted(set(active) - set(group.faults)):
-                entry = {
-                    "epoch": epoch,
-                    **{x: float(y[number]) for x, y in losses.items()},
-                }
-                entry |= {"images": steps * batches.size, "seconds": seconds}
-                runs[number].log_epoch(
-                    entry | ({"score": scores[number]} if watch else {})
-                )
-                runs[number].checkpoints.save(epoch, member(states, number)._asdict())
-                done[number] = epoch
-            del states
+            entry = {"epoch": epoch, "images": steps * batches.size, "seconds": seconds}
+            trained = {number: runs[number] for number in active}
+            _save_epoch(group, dispatcher.states(), trained, entry, losses, watch)
+            done |= dict.fromkeys(active, epoch)
             release_freed_memory()
     return dispatcher.states().params
 
@@ -190,6 +175,28 @@ def _train_epoch(
     assert running
     finish(*running)
     return {name: total / batches.steps_per_epoch for name, total in totals.items()}
+
+
+def _save_epoch(
+    group: Group,
+    states: State,
+    runs: Runs,
+    entry: dict[str, Any],
+    losses: Losses,
+    watch: Watch | None,
+) -> None:
+    """Logs and checkpoints those of `runs` that are still sound."""
+    for number in runs.keys() - group.faults.keys():
+        weights = jax.tree.leaves(member(states.params, number))
+        if not all(np.isfinite(x).all() for x in weights):
+            what = "weights stopped being finite"
+            group.faults[number] = _diverged(what, entry["epoch"])
+    scores = watch(states.params) if watch else {}
+    for number in sorted(runs.keys() - group.faults.keys()):
+        own = {name: float(means[number]) for name, means in losses.items()}
+        own |= {"score": scores[number]} if watch else {}
+        runs[number].log_epoch(entry | own)
+        runs[number].checkpoints.save(entry["epoch"], member(states, number)._asdict())
 
 
 def _require_finite_features(batches: Batches, rows: np.ndarray) -> None:

@@ -91,12 +91,15 @@ class RunFolder:
                     "Name another --workdir."
                 )
 
+    def has_started(self) -> bool:
+        return self._semantics.exists()
+
     def as_started(self, name: str, vectors: np.ndarray) -> np.ndarray:
         """The run's stored vectors, if only rounding sets them apart from these.
 
         PCA and sentence models give other last digits on another machine.
         """
-        if not self._semantics.exists():
+        if not self.has_started():
             return vectors
         stored = self.semantics()[name]
         slack = 1e-5 * np.abs(stored).max(initial=0)

@@ -18,6 +18,11 @@ class State(NamedTuple):
     params: Params
     optimizer: Any
 
+    def trained(self) -> "State":
+        """Without the statistics."""
+        weights = {x: y for x, y in self.params.items() if x != STATISTICS}
+        return self._replace(params=weights)
+
 
 class Batch(NamedTuple):
     inputs: Inputs
@@ -51,7 +56,7 @@ class Trainer:
     def step(
         self, state: State, batch: Batch, classes: Classes
     ) -> tuple[State, dict[str, Array]]:
-        trained = {x: y for x, y in state.params.items() if x != STATISTICS}
+        trained = state.trained().params
         grads, losses = jax.grad(
             lambda x: self.loss(state.params | x, batch, classes), has_aux=True
         )(trained)

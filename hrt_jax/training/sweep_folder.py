@@ -38,6 +38,10 @@ class SweepFolder:
         with reading(self.ranking, "Replace its text by [] and run the sweep again."):
             return [dict(entry) for entry in json.loads(self.ranking.read_bytes())]
 
+    def winner(self) -> RunFolder | None:
+        finals = (self.path / x["final"] for x in self.entries() if "final" in x)
+        return next(map(RunFolder, finals), None)
+
     @on_first
     def write(self, entries: list[Entry]) -> None:
         write_json(self.ranking, entries)
@@ -48,8 +52,8 @@ def finished_run(workdir: str | Path) -> RunFolder:
     folder = SweepFolder(Path(workdir).expanduser())
     if not folder.ranking.exists():
         return RunFolder(folder.path)
-    if not (finals := [x["final"] for x in folder.entries() if "final" in x]):
+    if not (winner := folder.winner()):
         raise InputError(
             f"The sweep in {folder.path} has no winner yet. Run its command again."
         )
-    return RunFolder(folder.path / finals[0])
+    return winner
