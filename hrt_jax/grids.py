@@ -62,7 +62,7 @@ def points_of(config: ConfigDict, grid: Grid) -> list[Point]:
 
 
 def _values(field: str, values: Iterable[Any]) -> list[Any]:
-    is_list = isinstance(values, Iterable) and getattr(values, "ndim", 1)
+    is_list = isinstance(values, Iterable) and getattr(values, "shape", None) != ()
     listed = list(values) if is_list and not isinstance(values, str) else []
     if not listed or any(np.ndim(value) for value in listed):
         raise InputError(

@@ -103,7 +103,7 @@ def _ranked(
     draws = collections.defaultdict(list)
     for point in points:
         results, fault = outcomes[point.name]
-        entry = {"settings": point.settings, "workdir": _place(point)}
+        entry: Entry = {"settings": point.settings, "workdir": _place(point)}
         entries[point.name] = entry | (results or {"fault": fault})
         draws[point.choice].append(entries[point.name])
     if len(draws) < len(points):  # Or the easiest fold would win.

@@ -7,6 +7,8 @@ import nbclient
 import nbformat
 import pytest
 
+from hrt_jax.models import MODELS
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -42,9 +44,10 @@ def test_the_sweep_finds_a_run_far_above_chance(tmp_path, monkeypatch):
     assert numbers(r"Best: (\S+)", text)[0] > 50
 
 
-@pytest.mark.parametrize("page", ["api", "method", "sweeps"])
+@pytest.mark.parametrize("page", ["api", "method", "sweeps", "development"])
 def test_the_docs_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(MODELS, "bilinear", None)  # So that it is taken out again.
     text = (ROOT / f"docs/{page}.md").read_text()
     exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", text)), {})
     assert capsys.readouterr().out
