@@ -16,9 +16,14 @@ from hrt_jax import api, train
 HRT = [
     "--config=demo",
     "--config.model.primary_capsules=2",
+    "--config.model.em_iterations=2",
     "--config.compute.chunk_size=2",
 ]
-PLUS = ["--config=custom", "--config.train.min_epoch_steps=0"]
+PLUS = [
+    "--config=custom",
+    "--config.train.min_epoch_steps=0",
+    "--config.gamma.validation_classes=2",
+]
 GRID = ["--grid=train.learning_rate=0.01,0.003,1e37", "--grid=seed=0,1"]
 STREAMED, RESIDENT = 0, 10**9
 
