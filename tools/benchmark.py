@@ -17,7 +17,7 @@ PATHS = {
     "extraction": extraction.rows,
     "sweep": sweeps.rows,
 }
-HEADER = ("path", "shape", "ms", "GB", "products", "x authors", "x eager", "x best")
+HEADER = ("path", "shape", "ms", "GB", "products", "x authors", "x plain", "x best")
 
 
 def line(*cells: str) -> str:

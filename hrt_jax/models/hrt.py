@@ -1,6 +1,5 @@
 """The Hybrid Routing Transformer: its encoder and decoder, joined."""
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -25,6 +24,8 @@ from hrt_jax.models.layers import (
 )
 from hrt_jax.models.passive_encoders import ConvolutionAttention, KeyAttention
 from hrt_jax.models.records import Inputs
+
+_SMALL_VOTES = 40_000
 
 
 class HrtOutputs(NamedTuple):
@@ -88,9 +89,19 @@ class HRT(nn.Module):
             # EM's large weights are read, and their gradient added, once a chunk.
             size = chunk_of(CACHED_PATCHES * (4 if self.patch_routing.use_em else 1))
             children = capsules = map_images(to_capsules, children, chunk_size=size)
-        in_chunks = functools.partial(map_images, chunk_size=chunk_of(CACHED_PATCHES))
-        attention, agreement = in_chunks(each(attend), children, inputs.mask)
-        scores, gates = in_chunks(each(score), inputs.regions, attention)
+        size = chunk_of(CACHED_PATCHES)
+        # The votes' layout suits one image, so only very small ones go together.
+        votes = CAPSULE_DIM * len(vectors) * num_patches
+        few = self.chunk_size or chunk_for(_SMALL_VOTES // votes)
+        attention, agreement = map_images(
+            each(attend),
+            children,
+            inputs.mask,
+            chunk_size=few if find_capsules else size,
+        )
+        scores, gates = map_images(
+            each(score), inputs.regions, attention, chunk_size=size
+        )
         gated = scores * gates if self.gates else scores
         class_scores = gated @ unit_length(class_vectors).T
         return HrtOutputs(class_scores, gated, scores, attention, agreement, capsules)

@@ -163,4 +163,4 @@ def _torch(case: Case, trains: bool, at_its_best: bool, folder: Path) -> float:
                 optimizer.step()
         result.cpu()
 
-    return median_seconds(two_batches) / 2
+    return median_seconds(two_batches, budget=1) / 2
