@@ -1,7 +1,13 @@
 """When glibc keeps freed memory, and when it gives it back. Elsewhere, nothing."""
 
+import contextlib
 import ctypes
+import math
+import mmap
 import platform
+import threading
+
+import numpy as np
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From malloc.h.
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
@@ -23,3 +29,21 @@ def release_freed_memory() -> None:
     """Gives back freed pages: the compiler's, and blocks that no step fits again."""
     if _GLIBC:
         _GLIBC.malloc_trim(0)
+
+
+def release_stranded_memory() -> None:
+    """Call it as a step starts. It acts once the step holds what must stay."""
+    threading.Timer(0.03, release_freed_memory).start()
+
+
+def own_pages(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An empty array outside the heap, where it would split a step's freed block.
+
+    Being aligned, it is used in place by JAX's CPU backend.
+    """
+    size = math.prod(shape) * dtype.itemsize
+    pages = mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY)
+    if _GLIBC:
+        with contextlib.suppress(OSError):  # The kernel may have no large pages.
+            pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.ndarray(shape, dtype, pages)

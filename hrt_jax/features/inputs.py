@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-_ALIGNMENT = 64  # JAX's CPU backend uses an array so aligned in place, without a copy.
+from hrt_jax.compute.allocator import own_pages
 
 
 class Row(NamedTuple):
@@ -52,10 +52,7 @@ def stack_inputs(rows: Iterable[Row], count: int) -> Inputs:
     """The last row fills up a batch that has fewer than `count`."""
     rows = iter(rows)
     row = next(rows)
-    size = count * row.regions.nbytes
-    memory = np.empty(size + _ALIGNMENT, np.uint8)
-    memory = memory[-memory.ctypes.data % _ALIGNMENT :][:size]
-    regions = memory.view(row.regions.dtype).reshape(count, *row.regions.shape)
+    regions = own_pages((count, *row.regions.shape), row.regions.dtype)
     mask = np.empty(regions.shape[:2], bool)
     summaries = np.empty((count, *row.summary.shape), row.summary.dtype)
     for index in range(count):

@@ -27,7 +27,8 @@ from hrt_jax.training.run_folder import RunFolder
 # At CUB's shapes, on two cores, the authors' code took 5.30 s for a step and 1.75 s for
 # inference where the reference product took 0.16 s.
 AUTHORS = {"training": 33, "inference": 11}
-CHANNELS, STEPS, EPOCHS = 2048, 4, 4
+CHANNELS, STEPS = 2048, 4  # Of stored batches.
+EPOCHS, EPOCH_STEPS = 2, 12  # The first epoch warms up.
 
 
 class Shape(NamedTuple):
@@ -75,7 +76,7 @@ def _rows(path: str, shapes: tuple[str, ...]) -> Iterator[Row]:
     for title, name, precision, own_shapes in (
         ("released, float32", "cub:released", "float32", shapes[:1]),
         ("released", "cub:released", "auto", shapes),
-        ("EM", "cub", "auto", shapes),
+        ("EM", "cub", "auto", shapes if trains else ("CUB", "one")),
     ):
         for shape_name in own_shapes:
             case = Case(name, precision, shape := SHAPES[shape_name])
@@ -111,7 +112,9 @@ def _prepare(case: Case, folder: Path) -> Setup:
     labels = rng.integers(seen, size=len(images))
     return Setup(
         Group([config], lambda config: MODELS["hrt"](config, words)),
-        Batches([store.select(images)], labels, shape.batch, seed=0),
+        Batches(
+            [store.select(images)], labels, shape.batch, seed=0, min_steps=EPOCH_STEPS
+        ),
         Classes(jnp.asarray(vectors), jnp.arange(shape.classes) >= seen),
     )
 
@@ -120,7 +123,7 @@ def _train(case: Case, folder: Path) -> float:
     feed.RESIDENT_CPU_BYTES = 0  # Real features of these shapes are too many to keep.
     run = RunFolder(folder)
     fit(*_prepare(case, folder), {0: run}, epochs={0: EPOCHS})
-    return np.median([entry["seconds"] for entry in run.log()[1:]]) / STEPS
+    return run.log()[-1]["seconds"] / EPOCH_STEPS
 
 
 def _infer(case: Case, folder: Path) -> float:
