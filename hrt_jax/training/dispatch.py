@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool
 
 from hrt_jax.compute import devices
+from hrt_jax.compute.allocator import release_stranded_memory
 from hrt_jax.compute.chunks import each
 from hrt_jax.compute.compilation import compile_for
 from hrt_jax.models import Classes, Params
@@ -19,6 +20,7 @@ from hrt_jax.training.group import Group, Settings, member, stack
 from hrt_jax.training.step import Batch, State, Trainer
 
 Losses = dict[str, Any]
+_LARGE_STEP = 256 << 20  # What a smaller one strands is not worth paging in again.
 
 
 class Dispatcher:
@@ -71,6 +73,7 @@ class Dispatcher:
             results=(where, devices.sharding(split=False)),
         )
         memory: Any = self._advance.memory_analysis()
+        self._strands_memory = memory.temp_size_in_bytes > _LARGE_STEP
         shared = sum(x.nbytes for x in example.pool) // jax.device_count()
         # The results count twice over, for the copies that are saved.
         needed = memory.argument_size_in_bytes + memory.temp_size_in_bytes
@@ -88,6 +91,8 @@ class Dispatcher:
         """Starts on a block. Returns each loss term's sum over it, for each run."""
         arguments = self._states, self._mask(active), block, *self._fixed
         self._states, losses = self._advance(*arguments)
+        if self._strands_memory:
+            release_stranded_memory()
         return losses
 
     def states(self) -> State:

@@ -10,7 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from hrt_jax.compute import devices, processes
-from hrt_jax.compute.allocator import release_freed_memory, release_stranded_memory
+from hrt_jax.compute.allocator import release_freed_memory
 from hrt_jax.errors import InputError
 from hrt_jax.models import Classes, Model, Params
 from hrt_jax.models.records import STATISTICS
@@ -170,7 +170,6 @@ def _train_epoch(
         if not healthy:
             return {}
         running = rows, dispatcher.advance(healthy, block)
-        release_stranded_memory()
     assert running
     finish(*running)
     return {name: total / batches.steps_per_epoch for name, total in totals.items()}
