@@ -62,7 +62,9 @@ def unbroken(flags, tmp_path_factory):
 
 
 def start(script, *arguments):
-    command = [sys.executable, "-c", script, *map(str, arguments)]
+    # A shell's background job, as these tests may be, would ignore Ctrl-C.
+    heed = "import signal as s; s.signal(s.SIGINT, s.default_int_handler)\n"
+    command = [sys.executable, "-c", heed + script, *map(str, arguments)]
     return subprocess.Popen(command, stdout=subprocess.DEVNULL)
 
 
