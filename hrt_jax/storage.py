@@ -62,7 +62,9 @@ def writing(path: Path, kinds: Any = OSError) -> Iterator[None]:
     try:
         yield
     except kinds as error:
-        cause = getattr(error, "strerror", None) or _first_line(error)
+        # Orbax has it only in the middle of a long text.
+        named = (x for x in map(os.strerror, _FAULTS_OF_THE_MACHINE) if x in str(error))
+        cause = getattr(error, "strerror", None) or next(named, _first_line(error))
         in_cache = path.absolute().is_relative_to(cache_dir())
         raise InputError(
             f"Could not write {path} ({cause}). What is stored is kept: mend that, and "

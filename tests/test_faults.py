@@ -188,6 +188,7 @@ def test_a_write_that_fails_is_named_and_can_be_redone(
     )
     assert done.returncode == 1
     assert done.stderr.splitlines()[-1].startswith(f"error: Could not write {tmp_path}")
+    assert f"({os.strerror(errno.EFBIG)})" in done.stderr
     assert "Traceback" not in done.stderr
     assert not list(tmp_path.rglob("*.part"))
     train.main([*flags, f"--workdir={tmp_path}"])

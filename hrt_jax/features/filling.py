@@ -66,8 +66,8 @@ def _if_room(rows: Iterator[Row], count: int, folder: Path) -> Iterator[Row]:
     free, first = shutil.disk_usage(folder).free, next(rows)
     if (needed := count * (first.regions.nbytes + first.summary.nbytes)) > free:
         raise InputError(
-            f"The features need {needed / 1e6:,.0f} MB more in {folder}, where "
-            f"{free / 1e6:,.0f} MB are free. Make room, or name a folder on another "
+            f"The features need {needed / 1e6:,.1f} MB more in {folder}, where "
+            f"{free / 1e6:,.1f} MB are free. Make room, or name a folder on another "
             "disk as --config.features.dir or HRT_JAX_CACHE."
         )
     return itertools.chain([first], rows)
