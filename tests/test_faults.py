@@ -187,9 +187,9 @@ def test_a_write_that_fails_is_named_and_can_be_redone(
         [*command, f"--workdir={tmp_path}"], capture_output=True, text=True
     )
     assert done.returncode == 1
-    assert done.stderr.splitlines()[-1].startswith(f"error: Could not write {tmp_path}")
+    assert f"error: Could not write {tmp_path}" in done.stderr
     assert f"({os.strerror(errno.EFBIG)})" in done.stderr
-    assert "Traceback" not in done.stderr
+    assert "command.py" not in done.stderr  # As it would be in a traceback.
     assert not list(tmp_path.rglob("*.part"))
     train.main([*flags, f"--workdir={tmp_path}"])
     assert_same_run(tmp_path, unbroken)

@@ -56,7 +56,8 @@ def _prepare() -> None:
     warnings.filterwarnings("ignore", "Error .* persistent compilation cache")
     # Orbax logs tracebacks of the faults that it also raises, and its other writes
     # then report to a loop that has closed.
-    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    for name in ("absl", "asyncio"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     sys.unraisablehook = _report_unless_late
 
 
