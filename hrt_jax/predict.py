@@ -15,16 +15,8 @@ if TYPE_CHECKING:
 
 
 def _parser() -> flags.Parser:
-    parser = flags.Parser("predict", __doc__, trains=False)
+    parser = flags.parser_for_images("predict", __doc__)
     add = parser.add_argument
-    add("--workdir", type=Path, required=True, help=flags.RUN_HELP)
-    add(
-        "images",
-        type=Path,
-        nargs="+",
-        metavar="IMAGE_OR_FOLDER",
-        help=flags.IMAGES_HELP,
-    )
     add(
         "--classes", type=Path, metavar="FILE", help="choose among this table's classes"
     )

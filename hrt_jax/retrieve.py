@@ -10,16 +10,8 @@ from hrt_jax.errors import InputError
 
 
 def _parser() -> flags.Parser:
-    parser = flags.Parser("retrieve", __doc__, trains=False)
+    parser = flags.parser_for_images("retrieve", __doc__)
     add = parser.add_argument
-    add("--workdir", type=Path, required=True, help=flags.RUN_HELP)
-    add(
-        "images",
-        type=Path,
-        nargs="+",
-        metavar="IMAGE_OR_FOLDER",
-        help=flags.IMAGES_HELP,
-    )
     add("--class", dest="name", help="a class of the run, or of --classes")
     add(
         "--classes",

@@ -7,6 +7,7 @@ import errno
 import functools
 import http.server
 import io
+import itertools
 import json
 import os
 import random
@@ -83,12 +84,16 @@ def killed_folders(start_in, tmp_path):
     span = max(path.stat().st_ctime for path in whole.rglob("*")) - began
     yield whole
     rng = random.Random(0)
-    for number, kill in enumerate([signal.SIGKILL, signal.SIGINT] * KILLS):
-        process = start_in(folder := tmp_path / str(number))
-        wait_until_begun(process, folder)
-        time.sleep(rng.uniform(0, span) * (0.9 if KILLS > 1 else 0.6))
-        process.send_signal(kill)
-        print(f"{kill.name}: status {process.wait(timeout=60)}")
+    folders = (tmp_path / str(number) for number in itertools.count())
+    for kill in [signal.SIGKILL, signal.SIGINT] * KILLS:
+        for folder in itertools.islice(folders, 5):  # It may end before the signal.
+            wait_until_begun(process := start_in(folder), folder)
+            time.sleep(delay := rng.uniform(0, span))
+            process.send_signal(kill)
+            if process.wait(timeout=60):
+                break
+            span = delay
+        assert process.returncode in (-kill, 130)
         yield folder
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 from ml_collections import ConfigDict
@@ -12,7 +13,6 @@ from hrt_jax.errors import InputError, suggest
 _PREFIX = "--config."
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 RUN_HELP = "the folder of a finished run, or of a sweep"
-IMAGES_HELP = "image files, and folders with images below them"
 CONFIG_HELP = (
     "a config file or the name of a packaged one (custom, cub, ...), with an optional "
     "variant: configs/cub.py:released"
@@ -53,6 +53,20 @@ class Parser(argparse.ArgumentParser):
                 text = rest.pop(0)
             overrides[flag.removeprefix(_PREFIX)] = text
         return flags, overrides
+
+
+def parser_for_images(verb: str, description: str | None) -> Parser:
+    """That of a command which applies a finished run to images."""
+    parser = Parser(verb, description, trains=False)
+    parser.add_argument("--workdir", type=Path, required=True, help=RUN_HELP)
+    parser.add_argument(
+        "images",
+        type=Path,
+        nargs="+",
+        metavar="IMAGE_OR_FOLDER",
+        help="image files, and folders with images below them",
+    )
+    return parser
 
 
 def with_overrides(config: ConfigDict, overrides: dict[str, str]) -> ConfigDict:
