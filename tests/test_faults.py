@@ -43,7 +43,8 @@ import pathlib, sys
 from hrt_jax.archives import Archive, ensure_unpacked
 from hrt_jax.cli.command import command
 url, digest, root = sys.argv[1:]
-command(lambda _: ensure_unpacked([Archive(url, digest, "0/0")], pathlib.Path(root)))()
+archive = Archive((url,), (digest,), "0/0")
+command(lambda _: ensure_unpacked([archive], pathlib.Path(root)))()
 """
 
 
@@ -130,8 +131,9 @@ def test_a_killed_download_ends_with_the_same_files(tmp_path, monkeypatch):
         folders = killed_folders(functools.partial(start, DOWNLOAD, *source), tmp_path)
         expected = files_in(next(folders))
         assert len(expected) == 601
+        archive = archives.Archive(source[:1], source[1:], "0/0")
         for folder in folders:
-            archives.ensure_unpacked([archives.Archive(*source, "0/0")], folder)
+            archives.ensure_unpacked([archive], folder)
             assert files_in(folder).items() >= expected.items()
         server.shutdown()
 
@@ -255,7 +257,7 @@ def test_an_archive_writes_nothing_outside_its_folder(tmp_path, kind):
             tar.addfile(tarfile.TarInfo(name), io.BytesIO())
     with pytest.raises(InputError, match=path.name):
         archives.ensure_unpacked(
-            [archives.Archive(f"x/{path.name}", None, "mark")], root
+            [archives.Archive((f"x/{path.name}",), (sha256(path),), "mark")], root
         )
     assert not outside.exists()
 

@@ -9,8 +9,8 @@ from hrt_jax.semantics.attributes import Attributes
 
 ARCHIVES = (
     Archive(
-        url="https://cvml.ista.ac.at/AwA2/AwA2-data.zip",
-        sha256="cc5a849879165acaa2b52f1de3f146ffcd1c475f6ef85bab0152c763e573744f",
+        urls=("https://cvml.ista.ac.at/AwA2/AwA2-data.zip",),
+        checksums=("cc5a849879165acaa2b52f1de3f146ffcd1c475f6ef85bab0152c763e573744f",),
         marker="Animals_with_Attributes2/JPEGImages/antelope/antelope_10001.jpg",
     ),
     xlsa17.archive("AWA2"),

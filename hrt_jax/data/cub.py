@@ -17,8 +17,11 @@ from hrt_jax.semantics.attributes import Attributes
 from hrt_jax.storage import reading
 
 IMAGES = Archive(
-    url="https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz",
-    sha256="0c685df5597a8b24909f6a7c9db6d11e008733779a671760afef78feb49bf081",
+    urls=(
+        "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz",
+        "https://s3.amazonaws.com/fast-ai-imageclas/CUB_200_2011.tgz",
+    ),
+    checksums=("0c685df5597a8b24909f6a7c9db6d11e008733779a671760afef78feb49bf081",),
     marker="CUB_200_2011/images.txt",
 )
 _FIX = "Unpack CUB_200_2011.tgz again."

@@ -13,8 +13,8 @@ from hrt_jax.semantics.attributes import Attributes
 from hrt_jax.storage import reading
 
 ARCHIVE = Archive(
-    url="https://dl.allaboutbirds.org/nabirds",
-    sha256=None,
+    urls=("https://dl.allaboutbirds.org/nabirds",),
+    checksums=("df21a9e4db349a14e2b08adfd45873bd",),
     marker="nabirds/images.txt",
     behind_form="nabirds.tar.gz",
 )

@@ -13,13 +13,13 @@ from hrt_jax.storage import reading
 _HOST = "https://cs.brown.edu/~gmpatter/Attributes"
 ARCHIVES = (
     Archive(
-        url=f"{_HOST}/SUNAttributeDB_Images.tar.gz",
-        sha256="ba27e21563227a915ad8b2f38877235984c7a200631cb39fd8e4a558f843fa86",
+        urls=(f"{_HOST}/SUNAttributeDB_Images.tar.gz",),
+        checksums=("ba27e21563227a915ad8b2f38877235984c7a200631cb39fd8e4a558f843fa86",),
         marker="images/a/abbey/sun_aakbdcgfpksytcwj.jpg",
     ),
     Archive(
-        url=f"{_HOST}/SUNAttributeDB.tar.gz",
-        sha256=None,
+        urls=(f"{_HOST}/SUNAttributeDB.tar.gz",),
+        checksums=("883293e5b645822f6ae0046c6df54183",),
         marker="SUNAttributeDB/attributes.mat",
     ),
     xlsa17.archive("SUN"),

@@ -25,8 +25,8 @@ _MISSING = -1  # In AWA2's attributes. HRT's authors read it as 0.
 
 def archive(name: str) -> Archive:
     return Archive(
-        url="http://datasets.d2.mpi-inf.mpg.de/xian/xlsa17.zip",
-        sha256=_CHECKSUMS[name],
+        urls=("http://datasets.d2.mpi-inf.mpg.de/xian/xlsa17.zip",),
+        checksums=(_CHECKSUMS[name],),
         marker=f"xlsa17/data/{name}/att_splits.mat",
         checksum_of_marker=True,
         members=r".*(\.txt|att_splits\.mat)",

@@ -15,8 +15,16 @@ from hrt_jax.semantics.word_vectors import sum_word_vectors
 from hrt_jax.storage import reading
 
 GLOVE = Archive(
-    url="https://downloads.cs.stanford.edu/nlp/data/glove.6B.zip",
-    sha256="617afb2fe6cbd085c235baf7a465b96f4112bd7f7ccb2b2cbd649fed9cbcf2fb",
+    urls=(
+        "https://downloads.cs.stanford.edu/nlp/data/glove.6B.zip",
+        "https://nlp.stanford.edu/data/glove.6B.zip",
+        "https://huggingface.co/stanfordnlp/glove/resolve/main/glove.6B.zip",
+    ),
+    checksums=(
+        "617afb2fe6cbd085c235baf7a465b96f4112bd7f7ccb2b2cbd649fed9cbcf2fb",
+        # The makers' copy on Hugging Face is another file.
+        "6471382cdd837544bf3ac72497a38715e845897d265b2b424b4761832009c837",
+    ),
     marker="glove.6B.300d.txt",
     members=r"glove\.6B\.300d\.txt",
 )
