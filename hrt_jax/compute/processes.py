@@ -4,14 +4,16 @@ All of them make the same calls in the same order. With one process, each functi
 here does the plain thing.
 """
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ParamSpec, TypeVar
 
 import jax
 import numpy as np
 from flax.serialization import msgpack_restore, msgpack_serialize
 from jax.experimental import multihost_utils
+from jax.experimental.compilation_cache import compilation_cache
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -27,9 +29,38 @@ def own_share(items: Sequence[T]) -> Sequence[T]:
     return items[len(items) * index // count : len(items) * (index + 1) // count]
 
 
+def must_compile_together() -> bool:
+    """Whether a process that loads a program from JAX's cache would hang the others.
+
+    On GPUs each process tunes a share of a joint program's kernels, and waits for the
+    other shares. Even a shared cache can hit in one process and miss in another.
+    """
+    return jax.process_count() > 1 and jax.default_backend() == "gpu"
+
+
+def use_compilation_cache(enabled: bool) -> None:
+    jax.config.update("jax_enable_compilation_cache", enabled)
+    compilation_cache.reset_cache()  # Else JAX keeps to its first choice.
+
+
+@contextlib.contextmanager
+def compiling_together() -> Iterator[None]:
+    """Goes around whatever may compile a program that spans the processes."""
+    if not must_compile_together():
+        yield
+        return
+    enabled = jax.config.values["jax_enable_compilation_cache"]
+    use_compilation_cache(False)
+    try:
+        yield
+    finally:
+        use_compilation_cache(enabled)
+
+
 def wait_for_all() -> None:
     if jax.process_count() > 1:
-        multihost_utils.sync_global_devices("hrt_jax")
+        with compiling_together():
+            multihost_utils.sync_global_devices("hrt_jax")
 
 
 def on_first(write: Callable[P, None]) -> Callable[P, None]:
@@ -50,8 +81,9 @@ def from_all(value: Any) -> list[Any]:
     if jax.process_count() == 1:
         return [value]
     packed = np.frombuffer(msgpack_serialize(value), np.uint8)
-    sizes = multihost_utils.process_allgather(np.array(len(packed)))
-    rows = multihost_utils.process_allgather(np.resize(packed, sizes.max()))
+    with compiling_together():
+        sizes = multihost_utils.process_allgather(np.array(len(packed)))
+        rows = multihost_utils.process_allgather(np.resize(packed, sizes.max()))
     return [msgpack_restore(x[:n].tobytes()) for x, n in zip(rows, sizes, strict=True)]
 
 
