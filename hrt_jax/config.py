@@ -134,7 +134,7 @@ def base_config() -> ConfigDict:
                 "chunk_size": 0,
                 "runs_per_chunk": 0,
                 "matmul_precision": "auto",
-                "extraction_batch_size": 8,
+                "extraction_batch_size": 0,
             },
         }
     )
@@ -179,7 +179,6 @@ _POSITIVE = (
     "train.epochs",
     "train.batch_size",
     "train.learning_rate",
-    "compute.extraction_batch_size",
 )
 _PATHS = ("data.root", "data.features", "features.dir")
 # Each with its built-in names, which win over a file of that name.

@@ -80,7 +80,7 @@ def run_model(
     pick: Callable[[Any, Any], Any],
 ) -> Iterator[Any]:
     """What `pick` takes of each image's outputs. A fault's text passes through."""
-    batch_size = min(run.config.compute.extraction_batch_size, count)
+    batch_size = run.batch_size(count)
     apply = runner(
         run.config, run.model, run.normalized(among.vectors), pick, batch_size
     )

@@ -15,7 +15,6 @@ from hrt_jax.storage import reading, sha256
 
 class Checkpoint(NamedTuple):
     tensors: dict[str, np.ndarray]
-    config: dict[str, Any]
     sha256: str
 
 
@@ -30,14 +29,16 @@ class Pretrained(NamedTuple):
         files = " and ".join(self.files)
         return f"{self.field} takes a hub name, or a folder with {files}."
 
+    def config(self) -> dict[str, Any]:
+        """Read it first: it tells whether the weights are worth downloading."""
+        with reading(path := self.locate("config.json"), self.fix):
+            return dict(json.loads(path.read_bytes()))
+
     def checkpoint(self) -> Checkpoint:
-        weights_path = self.locate("model.safetensors")
-        with reading(weights_path, self.fix):
-            tensors = safetensors.numpy.load_file(weights_path)
-        with reading(config_path := self.locate("config.json"), self.fix):
-            config = dict(json.loads(config_path.read_bytes()))
+        with reading(path := self.locate("model.safetensors"), self.fix):
+            tensors = safetensors.numpy.load_file(path)
         tensors = {key: np.asarray(x, np.float32) for key, x in tensors.items()}
-        return Checkpoint(tensors, config, sha256(weights_path))
+        return Checkpoint(tensors, sha256(path))
 
     def locate(self, file: str) -> Path:
         name = self.name
@@ -53,9 +54,11 @@ class Pretrained(NamedTuple):
         except HFValidationError as error:
             raise InputError(f"There is no folder {name}. {self.fix}") from error
         except Exception as error:  # The hub's own errors, and its HTTP client's.
+            status = getattr(getattr(error, "response", None), "status_code", None)
+            cause = f"HTTP {status}" if status else type(error).__name__
             raise InputError(
                 f"{name} is not a folder, and its {file} could not be downloaded "
-                f"({type(error).__name__}). Check the name and the network, or fetch "
+                f"({cause}). Check the name and the network, or fetch "
                 f"{' and '.join(self.files)} from https://huggingface.co/{name} into a "
                 f"folder and pass --config.{self.field}=FOLDER."
             ) from error

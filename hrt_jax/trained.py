@@ -9,12 +9,17 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from hrt_jax.backbones import Backbone, load_backbone
+from hrt_jax.backbones import Backbone
 from hrt_jax.config import ARRAYS, checked, with_changes
 from hrt_jax.errors import InputError
-from hrt_jax.features.extraction import extract_features, stream_features
+from hrt_jax.features.extraction import (
+    extract_features,
+    images_at_once,
+    stream_features,
+)
 from hrt_jax.features.image_files import identify
 from hrt_jax.features.inputs import Features, Row
+from hrt_jax.features.supply import backbone_for
 from hrt_jax.models import MODELS, Params
 from hrt_jax.parts.maps import pool
 from hrt_jax.semantics.normalization import normalize
@@ -58,10 +63,13 @@ class TrainedRun:
         seen = self.semantics["class_vectors"][~self.semantics["is_unseen"]]
         return normalize(class_vectors, seen, self.config.semantics)
 
+    def batch_size(self, count: int) -> int:
+        """How many of `count` new images go through the backbone together."""
+        return min(images_at_once(self.config.compute.extraction_batch_size), count)
+
     def stream_grids(self, images: Sequence[Path]) -> Iterator[Row | str]:
         """Each image's features, or why it cannot be read. Nothing is stored."""
-        batch_size = min(self.config.compute.extraction_batch_size, len(images))
-        return stream_features(images, self._backbone, batch_size)
+        return stream_features(images, self._backbone, self.batch_size(len(images)))
 
     def stored_grids(self, images: Sequence[Path]) -> Features:
         """Each image's features, by way of the store."""
@@ -98,6 +106,6 @@ class TrainedRun:
                 f"The run in {self.folder.path} trained on given features, and has no "
                 "backbone to read images with."
             )
-        backbone = load_backbone(**self.config.backbone)
+        backbone = backbone_for(self.config, self.folder.backbone_recipe())
         self.folder.check_inputs({"backbone": backbone.recipe})
         return backbone

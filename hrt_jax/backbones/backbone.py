@@ -1,12 +1,11 @@
 """One record for a backbone's network, weights and preprocessing, and its loaders."""
 
-import contextlib
 import dataclasses
 import functools
 import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -22,11 +21,16 @@ from hrt_jax.backbones import (
     resnet_weights,
 )
 from hrt_jax.backbones.images import Preprocessing
-from hrt_jax.compute.precision import using
+from hrt_jax.compute.precision import has_fast_bfloat16, using
 from hrt_jax.errors import InputError
-from hrt_jax.pretrained import Checkpoint, Pretrained
+from hrt_jax.pretrained import Pretrained
 
 Network = Callable[[Any, Array], tuple[Array, Array]]
+_PRECISION_IN_RECIPE: dict[str, dict[str, Any]] = {
+    "bfloat16": {"precision": "bfloat16"},
+    "auto": {"bfloat16": True},
+    "float32": {},
+}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -37,8 +41,9 @@ class Backbone:
     preprocessing: Preprocessing
     identity: dict[str, Any]
     """What tells this network and its weights from any other."""
-    bfloat16: bool = False
-    """Whether a device that gains by it multiplies in bfloat16."""
+    precision: str = "float32"
+    """Of its products: `float32`, `bfloat16`, or `auto` for features of release 0.3.0,
+    which recorded only that bfloat16 was allowed."""
 
     @property
     def recipe(self) -> dict[str, Any]:
@@ -46,27 +51,36 @@ class Backbone:
         recipe = self.identity | dataclasses.asdict(self.preprocessing)
         if self.preprocessing.crop:  # The usual way goes without saying.
             del recipe["crop"]
-        if self.bfloat16:
-            recipe["bfloat16"] = True
-        return json.loads(json.dumps(recipe))
+        return json.loads(json.dumps(recipe | _PRECISION_IN_RECIPE[self.precision]))
+
+    def with_precision_of(self, recipe: Mapping[str, Any]) -> "Backbone":
+        """Computes as stored features were computed, whatever the hardware."""
+        entries = _PRECISION_IN_RECIPE.items()
+        found = next(name for name, own in entries if own.items() <= recipe.items())
+        return dataclasses.replace(self, precision=found)
 
     def __call__(
-        self, pixels: UInt8[np.ndarray, "batch size size 3"]
+        self, pixels: UInt8[np.ndarray, "batch size size 3"], dtype: Any = jnp.float32
     ) -> tuple[Float[Array, "batch patch channel"], Float[Array, "batch channel"]]:
         """Returns each image's patches, row by row, and one vector for all of it."""
-        with using("auto") if self.bfloat16 else contextlib.nullcontext():
-            return _run(self.network, self.preprocessing, self.weights, pixels)
+        with using(self.precision):
+            return _run(self.network, self.preprocessing, dtype, self.weights, pixels)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
 def _run(
-    network: Network, preprocessing: Preprocessing, weights: Any, pixels: Array
+    network: Network,
+    preprocessing: Preprocessing,
+    dtype: Any,
+    weights: Any,
+    pixels: Array,
 ) -> tuple[Array, Array]:
     mean, std = (
         jnp.array(values, jnp.float32, ndmin=4)
         for values in (preprocessing.mean, preprocessing.std)
     )
-    return network(weights, (pixels.astype(jnp.float32) / 255 - mean) / std)
+    patches, summary = network(weights, (pixels.astype(jnp.float32) / 255 - mean) / std)
+    return patches.astype(dtype), summary.astype(dtype)
 
 
 def load_backbone(
@@ -81,20 +95,41 @@ def load_backbone(
 
     `last_stride` is that of a ResNet's last stage: at 224 px, 1 gives 14x14 patches
     and 2 gives 7x7. Without `crop`, the whole image is squeezed into the square.
+    `bfloat16` allows such products where the hardware gains by them.
     """
     backbone = _load(name, image_size, last_stride)
-    preprocessing = dataclasses.replace(backbone.preprocessing, crop=crop)
-    return dataclasses.replace(backbone, preprocessing=preprocessing, bfloat16=bfloat16)
+    return dataclasses.replace(
+        backbone,
+        preprocessing=dataclasses.replace(backbone.preprocessing, crop=crop),
+        precision="bfloat16" if bfloat16 and has_fast_bfloat16() else "float32",
+    )
+
+
+def has_last_stride(name: str) -> bool:
+    """Whether `last_stride` changes this backbone. It loads no weights."""
+    return name != "random-filters" and not _is_dinov2(_pretrained(name).config())
+
+
+def _pretrained(name: str) -> Pretrained:
+    return Pretrained(name, "backbone.name")
+
+
+def _is_dinov2(config: Mapping[str, Any]) -> bool:
+    return (
+        config.get("model_type") == "dinov2"
+        and config.get("hidden_act", "gelu") == "gelu"
+        and not config.get("use_swiglu_ffn")
+    )
 
 
 def _load(name: str, image_size: int, last_stride: int) -> Backbone:
     if name == "random-filters":
         return _load_random_filters(name, image_size)
-    checkpoint = Pretrained(name, "backbone.name").checkpoint()
+    config = _pretrained(name).config()
     try:
-        if checkpoint.config.get("model_type") == "dinov2":
-            return _load_dinov2(name, checkpoint, image_size)
-        return _load_resnet(name, checkpoint, image_size, last_stride)
+        if _is_dinov2(config):
+            return _load_dinov2(name, config, image_size)
+        return _load_resnet(name, config, image_size, last_stride)
     except KeyError as error:
         raise InputError(
             f"The backbone {name} lacks {error}. Use a standard ResNet or DINOv2."
@@ -113,9 +148,8 @@ def _load_random_filters(name: str, image_size: int) -> Backbone:
 
 
 def _load_resnet(
-    name: str, checkpoint: Checkpoint, image_size: int, last_stride: int
+    name: str, config: Mapping[str, Any], image_size: int, last_stride: int
 ) -> Backbone:
-    config = checkpoint.config
     preprocessing = Preprocessing(image_size, "bilinear")
     # Variants keep the names of these tensors and compute something else.
     if re.fullmatch(r"resnet\d+|wide_resnet\d+_2", config.get("architecture", "")):
@@ -134,8 +168,10 @@ def _load_resnet(
         kind = config.get("architecture") or config.get("model_type") or "unnamed model"
         raise InputError(
             f"The backbone {name} ({kind}, by its config.json) is not supported. "
-            "Use a standard ResNet of timm or transformers, or a DINOv2."
+            "Use a standard ResNet of timm or transformers, or a small, base or "
+            "large DINOv2 without registers."
         )
+    checkpoint = _pretrained(name).checkpoint()
     return Backbone(
         name,
         functools.partial(resnet.apply, last_stride=last_stride),
@@ -145,8 +181,7 @@ def _load_resnet(
     )
 
 
-def _load_dinov2(name: str, checkpoint: Checkpoint, image_size: int) -> Backbone:
-    config = checkpoint.config
+def _load_dinov2(name: str, config: Mapping[str, Any], image_size: int) -> Backbone:
     grid, remainder = divmod(image_size, config["patch_size"])
     if remainder:
         raise InputError(
@@ -157,6 +192,7 @@ def _load_dinov2(name: str, checkpoint: Checkpoint, image_size: int) -> Backbone
         "num_heads": config["num_attention_heads"],
         "epsilon": config["layer_norm_eps"],
     }
+    checkpoint = _pretrained(name).checkpoint()
     return Backbone(
         name,
         functools.partial(dinov2.apply, **options),

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,10 +14,8 @@ MAX_BYTES = 1 << 30
 MAX_PIXELS = 250_000_000  # Phones reach 200 million.
 MAX_ASPECT = 100
 _LARGE_JPEG = 2_000_000
-# Pillow's own limit, which it holds for the whole process, is below a phone's photo.
-Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(
-    Image.MAX_IMAGE_PIXELS, MAX_PIXELS
-)
+# Never EPS, for which Pillow runs a program.
+_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +52,7 @@ def load_pixels(
 
 def load_upright(path: Path, size: int) -> Image.Image:
     """The whole image in RGB, detailed enough to be shown at `size`."""
-    with _open(path) as file:
+    with open_image(path) as file:
         if _is_large_jpeg(file):
             file.draft(None, (2 * size, 2 * size))
         return _to_rgb(ImageOps.exif_transpose(file))
@@ -61,7 +60,7 @@ def load_upright(path: Path, size: int) -> Image.Image:
 
 def square_of(path: Path, crop: bool) -> tuple[float, float, float, float]:
     """What the backbone sees: left, top, width and height, as shares of the image."""
-    with _open(path) as file:
+    with open_image(path) as file:
         is_turned = file.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
         sides = file.size[::-1] if is_turned else file.size
     width, height = (min(sides) / side if crop else 1.0 for side in sides)
@@ -70,7 +69,7 @@ def square_of(path: Path, crop: bool) -> tuple[float, float, float, float]:
 
 def decoding_of(path: Path) -> str:
     """Names the step beyond plain decoding that an image takes, from its header."""
-    with _open(path) as file:
+    with open_image(path) as file:
         if _is_large_jpeg(file):
             return "reduced"
         if file.mode.startswith("I;16"):
@@ -81,7 +80,7 @@ def decoding_of(path: Path) -> str:
 def fault_of(path: Path) -> str | None:
     """Why `load_pixels` would fail, found at a small part of its cost."""
     try:
-        with _open(path) as file:
+        with open_image(path) as file:
             file.draft(None, (1, 1))
             _to_rgb(ImageOps.exif_transpose(file))
     except Exception as error:  # Each decoder has its own kinds.
@@ -93,25 +92,40 @@ def describe_fault(path: Path, error: Exception) -> str:
     if isinstance(error, UnidentifiedImageError):
         return "empty" if not path.stat().st_size else "not in a known image format"
     if isinstance(error, Image.DecompressionBombError):
-        return f"above the limit of {MAX_PIXELS // 10**6} megapixels"
+        return "too large for this program's PIL.Image.MAX_IMAGE_PIXELS"
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
 
 @contextlib.contextmanager
-def _open(path: Path) -> Iterator[Image.Image]:
-    if path.stat().st_size > MAX_BYTES:
+def open_image(path: Path) -> Iterator[Image.Image]:
+    """Reads the header, and checks our limits in place of Pillow's lower one."""
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
+        raise ValueError("not a file")
+    if status.st_size > MAX_BYTES:
         raise ValueError(f"above the limit of {MAX_BYTES >> 30} GiB")
-    # By content, as endings lie; and never EPS, for which Pillow runs a program.
-    formats = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF")
-    with Image.open(path, formats=formats) as file:
+    with _by_content(path) as file:
         if file.width * file.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
+            raise ValueError(f"above the limit of {MAX_PIXELS // 10**6} megapixels")
         if max(file.size) > MAX_ASPECT * min(file.size):
             raise ValueError(
                 f"{file.width}x{file.height} pixels, and one side may be at most "
                 f"{MAX_ASPECT} times the other"
             )
         yield file
+
+
+def _by_content(path: Path) -> Image.Image:
+    """`Image.open` would refuse a phone's largest photos, by a process-wide limit."""
+    with path.open("rb") as file:
+        start = file.read(16)
+    Image.init()
+    for name in _FORMATS:
+        read_header, accepts = Image.OPEN[name]
+        if accepts and accepts(start) is True:
+            with contextlib.suppress(SyntaxError):  # Pillow's word for a bad header.
+                return read_header(str(path), str(path))  # type: ignore[arg-type]
+    raise UnidentifiedImageError
 
 
 def _is_large_jpeg(file: Image.Image) -> bool:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from hrt_jax.backbones.winograd import convolve_3x3
-from hrt_jax.compute.precision import product
+from hrt_jax.compute.precision import operand_type, product
 
 
 class Conv(NamedTuple):
@@ -55,20 +55,33 @@ def _residual(block: Block, maps: Array, *, stride: int) -> Array:
 
 
 def _convolve(conv: Conv, maps: Array, *, stride: int) -> Array:
-    size = len(conv.kernel)
-    if size == 1:
-        maps = product(maps[:, ::stride, ::stride], conv.kernel[0, 0])
-    elif size == 3 and stride == 1:
-        maps = convolve_3x3(maps, conv.kernel)
-    else:
-        maps = jax.lax.conv_general_dilated(
-            maps,
-            conv.kernel,
-            window_strides=(stride, stride),
-            padding=[(size // 2, size // 2)] * 2,
-            dimension_numbers=("NHWC", "HWIO", "NHWC"),
-        )
-    return maps + conv.bias[None, None, None]
+    convolve = _convolve_on_cpu if jax.default_backend() == "cpu" else _convolve_rounded
+    return convolve(maps, conv.kernel, stride) + conv.bias[None, None, None]
+
+
+def _convolve_on_cpu(maps: Array, kernel: Array, stride: int) -> Array:
+    """As matrix products where possible, since XLA's CPU convolution is slow."""
+    if len(kernel) == 1:
+        return product(maps[:, ::stride, ::stride], kernel[0, 0])
+    if len(kernel) == 3 and stride == 1:
+        return convolve_3x3(maps, kernel)
+    return _convolve_plainly(maps, kernel, stride)
+
+
+def _convolve_rounded(maps: Array, kernel: Array, stride: int) -> Array:
+    dtype = operand_type() or maps.dtype
+    rounded = _convolve_plainly(maps.astype(dtype), kernel.astype(dtype), stride)
+    return rounded.astype(maps.dtype)
+
+
+def _convolve_plainly(maps: Array, kernel: Array, stride: int) -> Array:
+    return jax.lax.conv_general_dilated(
+        maps,
+        kernel,
+        window_strides=(stride, stride),
+        padding=[(len(kernel) // 2,) * 2] * 2,
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+    )
 
 
 def _max_pool(maps: Array) -> Array:

@@ -2,11 +2,14 @@
 
 import contextlib
 import ctypes
+import importlib.metadata
+import importlib.util
 import math
 import mmap
 import platform
 import threading
 
+import jax
 import numpy as np
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From malloc.h.
@@ -18,11 +21,21 @@ def reuse_freed_memory() -> None:
 
     XLA allocates a step's temporaries anew at each call, and glibc maps blocks that
     large afresh, so that every page faults again: a tenth of a step's time on a CPU.
+    Where JAX may use an accelerator it does nothing: the temporaries lie there, and the
+    threads that decode images would queue for the single arena.
     """
-    if _GLIBC:
+    if _GLIBC and _runs_on_cpu():
         _GLIBC.mallopt(_M_ARENA_MAX, 1)  # Only the main arena can hold such blocks.
         _GLIBC.mallopt(_M_MMAP_MAX, 0)
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+
+
+def _runs_on_cpu() -> bool:
+    """Told without asking for the backend, which would start JAX's threads."""
+    if platforms := jax.config.values["jax_platforms"]:
+        return platforms.partition(",")[0] == "cpu"
+    plugins = importlib.metadata.entry_points(group="jax_plugins")
+    return not plugins and not importlib.util.find_spec("libtpu")
 
 
 def release_freed_memory() -> None:

@@ -10,6 +10,7 @@ from hrt_jax import routing
 from hrt_jax.compute import devices
 from hrt_jax.compute.allocator import release_freed_memory
 from hrt_jax.compute.precision import using
+from hrt_jax.compute.processes import compiling_together
 
 
 def compile_for(
@@ -29,6 +30,7 @@ def compile_for(
     with using(precision), where:
         lowered = jitted.lower(*example)
     release_freed_memory()
-    compiled = lowered.compile()
+    with compiling_together() if results else contextlib.nullcontext():
+        compiled = lowered.compile()
     release_freed_memory()
     return compiled

@@ -8,7 +8,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jaxtyping import Int
 
-from hrt_jax.compute.processes import from_all
+from hrt_jax.compute.processes import compiling_together, from_all
 from hrt_jax.errors import InputError
 
 _CPU_BYTES = 4 << 30  # More runs at once than this holds would gain a CPU nothing.
@@ -56,7 +56,9 @@ def place_share(
 
 def fetch(tree: Any) -> Any:
     """Whole NumPy copies, in every process."""
-    return jax.tree.map(np.array, multihost_utils.process_allgather(tree, tiled=True))
+    with compiling_together():
+        whole = multihost_utils.process_allgather(tree, tiled=True)
+    return jax.tree.map(np.array, whole)
 
 
 def capacity() -> int:

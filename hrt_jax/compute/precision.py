@@ -24,8 +24,14 @@ def has_fast_bfloat16() -> bool:
 def using(precision: str) -> contextlib.AbstractContextManager[None]:
     """Sets a `compute.matmul_precision` for the functions that are traced within."""
     if precision == "auto":
-        precision = "bfloat16" if has_fast_bfloat16() else "default"
+        precision = "bfloat16" if has_fast_bfloat16() else "float32"
     return jax.default_matmul_precision(precision)
+
+
+def operand_type() -> Any:
+    """What large products round their operands to, under `using`. None for nothing."""
+    rounds = jax.config.values["jax_default_matmul_precision"] == "bfloat16"
+    return jnp.bfloat16 if rounds else None
 
 
 def product(
@@ -38,7 +44,7 @@ def product(
 
     JAX's own setting of that name rounds nothing on a CPU, and less on a GPU.
     """
-    if jax.config.values["jax_default_matmul_precision"] == "bfloat16":
+    if operand_type():
         return _rounded(transposed, left, right)
     return _dot(transposed, left, right)
 

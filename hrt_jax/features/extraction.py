@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from hrt_jax.backbones import Backbone
@@ -22,13 +24,18 @@ T = TypeVar("T")
 _AT_ONCE = 2  # Batches. One alone leaves cores idle between its large products.
 
 
+def images_at_once(setting: int) -> int:
+    """`compute.extraction_batch_size`, or for 0 what suits the device."""
+    return setting or (8 if jax.default_backend() == "cpu" else 64)
+
+
 def extract_features(
     images: Sequence[ImageFile],
     backbone: Backbone,
     *,
     folder: Path | None = None,
     augmented: bool = False,
-    batch_size: int = 8,
+    batch_size: int = 0,
 ) -> Features:
     """Returns the features of `images`, extracting those that are not yet stored.
 
@@ -41,7 +48,7 @@ def extract_features(
     view = "augmented" if augmented else "centre"
     return stored_features(
         images,
-        lambda missing: _run(backbone, missing, load, batch_size),
+        lambda missing: _run(backbone, missing, load, images_at_once(batch_size)),
         folder=(folder or default_folder(backbone.recipe)) / view,
         name=backbone.name,
         recipe=backbone.recipe | {"view": view},
@@ -89,10 +96,10 @@ def _run(
         if not (pixels := [x for x in loaded if not isinstance(x, str)]):
             return list(map(str, loaded))
         # A short batch is filled with repeats, to compile only once.
-        outputs = backbone(np.resize(pixels, (batch_size, *pixels[0].shape)))
-        with np.errstate(over="ignore"):
-            regions, summaries = (np.asarray(x, np.float16) for x in outputs)
-        if not np.isfinite(summaries).all() or not np.isfinite(regions).all():
+        regions, summaries, are_finite = _as_stored(
+            backbone, np.resize(pixels, (batch_size, *pixels[0].shape))
+        )
+        if not are_finite:
             raise InputError(
                 f"{backbone.name} gives values beyond float16's range. "
                 "Check its weights."
@@ -105,3 +112,14 @@ def _run(
     with ThreadPoolExecutor() as decoders:
         for rows in map_ahead(run, batches, at_once=_AT_ONCE):
             yield from rows
+
+
+def _as_stored(backbone: Backbone, pixels: np.ndarray) -> tuple[Any, Any, Any]:
+    """Cast and checked on the device, since NumPy is slow at float16."""
+    outputs = backbone(pixels, np.float16)
+    return jax.device_get((*outputs, _are_finite(*outputs)))
+
+
+@jax.jit
+def _are_finite(regions: jax.Array, summaries: jax.Array) -> jax.Array:
+    return jnp.isfinite(regions).all() & jnp.isfinite(summaries).all()

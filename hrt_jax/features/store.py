@@ -28,11 +28,23 @@ FORMAT = 1
 # A shard ends at either bound. It is also the most that an interruption can cost.
 SHARD_BYTES = 128 << 20
 SHARD_IMAGES = 1024
+_MANIFEST = "manifest.json"
+
+Recipe = dict[str, Any]
+"""All that decides the features of an image."""
 
 
 def default_folder(recipe: dict[str, Any]) -> Path:
     digest = hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()
     return cache_dir() / "features" / digest[:16]
+
+
+def stored_recipe(folder: Path) -> Recipe:
+    """Empty for a folder without features."""
+    if not (path := folder / _MANIFEST).exists():
+        return {}
+    with reading(path, f"Delete {folder} to extract its features again."):
+        return dict(json.loads(path.read_bytes())["recipe"])
 
 
 class _ShardFile(NamedTuple):
@@ -56,7 +68,7 @@ class FeatureStore:
 
     def __init__(self, folder: Path, backbone_name: str, recipe: dict[str, Any]):
         self.folder = folder
-        self._path = folder / "manifest.json"
+        self._path = folder / _MANIFEST
         self._fix = f"Delete {folder} to extract its features again."
         self._manifest: dict[str, Any] = {
             "format": FORMAT,

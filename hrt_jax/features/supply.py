@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from ml_collections import ConfigDict
 
-from hrt_jax.backbones import load_backbone
+from hrt_jax.backbones import Backbone, load_backbone
 from hrt_jax.data.task import FeatureArrays, FeatureMaps, Task
 from hrt_jax.errors import InputError
 from hrt_jax.features.extraction import extract_features
 from hrt_jax.features.feature_maps import import_feature_maps
 from hrt_jax.features.image_files import identify, name_copies
 from hrt_jax.features.inputs import Features, Row
-from hrt_jax.features.store import default_folder
+from hrt_jax.features.store import Recipe, default_folder, stored_recipe
 from hrt_jax.storage import sha256, sha256_of_arrays
 
 
@@ -37,12 +37,13 @@ class Views(NamedTuple):
     """Each view of the training images."""
 
 
-def supply_for(config: ConfigDict, task: Task) -> Supply:
+def supply_for(config: ConfigDict, task: Task, started: Recipe | None = None) -> Supply:
+    """`started` is as in `backbone_for`."""
     if isinstance(task.features, FeatureArrays):
         return _from_arrays(task.features, np.array(task.images))
     if isinstance(task.features, FeatureMaps):
         return _from_maps(config, task.features, np.array(task.images))
-    return from_images(config, task.images, task.labels)
+    return from_images(config, task.images, task.labels, started)
 
 
 def views_of(config: ConfigDict, supply: Supply, training: np.ndarray) -> Views:
@@ -58,10 +59,27 @@ def views_of(config: ConfigDict, supply: Supply, training: np.ndarray) -> Views:
     return Views(centre, views)
 
 
+def backbone_for(config: ConfigDict, started: Recipe | None = None) -> Backbone:
+    """`started` is the recipe that a run began with, if it has begun.
+
+    Where the config allows bfloat16, a run or a `features.dir` keeps the precision that
+    it began with, so that features of two precisions never mix on other hardware.
+    """
+    backbone = load_backbone(**config.backbone)
+    if not started and config.features.dir:
+        started = stored_recipe(Path(config.features.dir, "centre"))
+    if started and config.backbone.bfloat16:
+        return backbone.with_precision_of(started)
+    return backbone
+
+
 def from_images(
-    config: ConfigDict, paths: Sequence[Path], labels: np.ndarray | None = None
+    config: ConfigDict,
+    paths: Sequence[Path],
+    labels: np.ndarray | None = None,
+    started: Recipe | None = None,
 ) -> Supply:
-    backbone, images = load_backbone(**config.backbone), identify(paths)
+    backbone, images = backbone_for(config, started), identify(paths)
     if labels is not None:
         name_copies(images, labels.tolist())
     folder = Path(config.features.dir or default_folder(backbone.recipe))

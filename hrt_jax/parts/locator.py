@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from hrt_jax.compute.compilation import compile_for
+from hrt_jax.compute.precision import using
 from hrt_jax.config import base_config
 from hrt_jax.features.inputs import Features, Row
 from hrt_jax.models import Classes, Model, Params
@@ -69,7 +70,7 @@ def fit_locator(
     rows = order.rows(0)[:STEPS]
     batches, example = map(read, rows), read(rows[0])
     state = jax.jit(trainer.init)(jax.random.key(0), example, no_classes)
-    step = compile_for(trainer.step, state, example, no_classes, precision="default")
+    step = compile_for(trainer.step, state, example, no_classes, precision="float32")
     with progress_bar(
         "Training the part locator", batches, total=STEPS, unit="step"
     ) as bar:
@@ -101,4 +102,5 @@ def locator_accuracy(
 
 @jax.jit
 def _locate(params: Params, patches: Array) -> Any:
-    return Locator(len(params["places"]["bias"])).apply({"params": params}, patches)
+    with using("float32"):  # Its maps are cached, and must not depend on the hardware.
+        return Locator(len(params["places"]["bias"])).apply({"params": params}, patches)

@@ -21,10 +21,14 @@ def encode_phrases(
     name: str, phrases: Sequence[str]
 ) -> Float[np.ndarray, "phrase word"]:
     model = Pretrained(name, "semantics.attribute_vectors", _FILES)
-    tensors, config, _ = model.checkpoint()
-    if (config.get("model_type"), config.get("hidden_act")) != ("bert", "gelu"):
+    config = model.config()
+    if (
+        config.get("model_type") != "bert"
+        or config.get("hidden_act") != "gelu"
+        or config.get("position_embedding_type", "absolute") != "absolute"
+    ):
         raise InputError(
-            f"{name} is not a BERT model. Use one such as "
+            f"{name} is not a standard BERT model. Use one such as "
             "sentence-transformers/all-MiniLM-L6-v2 as semantics.attribute_vectors."
         )
     with reading(path := model.locate("tokenizer.json"), model.fix):
@@ -41,12 +45,18 @@ def encode_phrases(
 
         return jax.lax.map(one, (tokens, masks), batch_size=_BATCH)
 
-    weights = {key.removeprefix("bert."): value for key, value in tensors.items()}
-    with (
-        reading(path.with_name("model.safetensors"), model.fix),
-        jax.default_matmul_precision("float32"),
-    ):
-        return np.asarray(jax.jit(encode)(weights))
+    weights = {_plain_name(x): y for x, y in model.checkpoint().tensors.items()}
+    try:
+        with jax.default_matmul_precision("float32"):
+            return np.asarray(jax.jit(encode)(weights))
+    except KeyError as error:
+        raise InputError(f"{name} lacks {error}. Use a standard BERT model.") from error
+
+
+def _plain_name(tensor: str) -> str:
+    """The first BERT checkpoints have TensorFlow's names for LayerNorm's weights."""
+    tensor = tensor.removeprefix("bert.")
+    return tensor.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
 
 
 def _encode(

@@ -73,7 +73,8 @@ class Dispatcher:
             results=(where, devices.sharding(split=False)),
         )
         memory: Any = self._advance.memory_analysis()
-        self._strands_memory = memory.temp_size_in_bytes > _LARGE_STEP
+        is_large = memory.temp_size_in_bytes > _LARGE_STEP
+        self._strands_memory = is_large and jax.default_backend() == "cpu"
         shared = sum(x.nbytes for x in example.pool) // jax.device_count()
         # The results count twice over, for the copies that are saved.
         needed = memory.argument_size_in_bytes + memory.temp_size_in_bytes

@@ -108,6 +108,11 @@ class RunFolder:
         )
         return stored if is_same else vectors
 
+    def backbone_recipe(self) -> dict[str, Any]:
+        """Empty for a run that has not started, or that was given its features."""
+        inputs = self._read_record()["inputs"] if self._record.exists() else {}
+        return inputs.get("backbone", {})
+
     def check_inputs(self, inputs: Mapping[str, Any]) -> None:
         """Raises if one of `inputs` is not what the run started with."""
         if not self._record.exists():

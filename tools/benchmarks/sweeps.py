@@ -11,7 +11,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from benchmarks.timing import Row
+from benchmarks.timing import Row, Stopwatch
 from hrt_jax import api
 from hrt_jax.experiment import train_together
 from hrt_jax.grids import points_of
@@ -48,7 +48,7 @@ def _time(
     count: int,
     together: bool,
     folder: Path,
-) -> float:
+) -> Stopwatch:
     jax.config.update("jax_compilation_cache_dir", str(folder / "compiled"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     rng = np.random.default_rng(0)
@@ -61,7 +61,11 @@ def _time(
     rates = config.train.learning_rate * np.geomspace(0.3, 1, count)
     points = points_of(config, {"train.learning_rate": rates})
     runs = [(point.config, folder / point.name) for point in points]
-    start = time.perf_counter()
-    for some in [runs] if together else [[run] for run in runs]:
-        train_together(some, task, report=False)
-    return time.perf_counter() - start
+
+    def seconds() -> float:
+        start = time.perf_counter()
+        for some in [runs] if together else [[run] for run in runs]:
+            train_together(some, task, report=False)
+        return time.perf_counter() - start
+
+    return seconds
