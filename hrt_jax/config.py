@@ -14,6 +14,7 @@ from hrt_jax.errors import InputError, suggest
 
 ARRAYS = "arrays"
 """The `data.name` that a run on a task from Python records."""
+_RECIPE = "_recipe"
 _WEIGHT_GROUPS = (
     "attention",
     "convolution",
@@ -25,9 +26,36 @@ _WEIGHT_GROUPS = (
 )
 
 
+class _Config(ConfigDict):
+    """Also remembers the values that it got from a recipe, when it is copied."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        as_recipe(self, state.get(_RECIPE, {}))
+
+
+def as_recipe(
+    config: ConfigDict, values: Mapping[str, Any] | None = None
+) -> ConfigDict:
+    """Notes that `values`, by default all of `config`'s, are not the user's choice."""
+    vars(config)[_RECIPE] = flatten(config) if values is None else values
+    return config
+
+
+def recipe_of(config: ConfigDict) -> Mapping[str, Any]:
+    return getattr(config, "__dict__", {}).get(_RECIPE, {})
+
+
+def chosen_fields(config: ConfigDict) -> list[str]:
+    """Those that differ from both the base config and the recipe."""
+    base, recipe = flatten(base_config()), recipe_of(config)
+    fields = flatten(config).items()
+    return [x for x, value in fields if value not in (base.get(x), recipe.get(x))]
+
+
 def base_config() -> ConfigDict:
     """HRT with real EM routing and its authors' recipe. Locked, so typos raise."""
-    config = ConfigDict(
+    config = _Config(
         {
             "seed": 0,
             "data": {
@@ -37,6 +65,7 @@ def base_config() -> ConfigDict:
                 "tfds": "",
                 "features": "",
                 "seed": 0,
+                "test_seed": -1,
                 "validation_fold": 0,
             },
             "semantics": {
@@ -164,7 +193,8 @@ CHOICES: dict[str, tuple[Any, ...]] = {
         "float32",
     ),
 }
-# Every other number is at least 0, but for gamma.
+_SIGNED = ("gamma.seen", "gamma.unseen", "data.test_seed")
+# Every other number is at least 0.
 _POSITIVE = (
     "semantics.text_dim",
     "semantics.power",
@@ -254,7 +284,7 @@ def checked(config: ConfigDict) -> ConfigDict:
             raise InputError(f"{field} is {value}, but must be finite.")
         elif field in _POSITIVE and value <= 0:
             raise InputError(f"{field} is {value}, but must be above 0.")
-        elif value < 0 and field not in ("gamma.seen", "gamma.unseen"):
+        elif value < 0 and field not in _SIGNED:
             raise InputError(f"{field} is {value}, but must not be negative.")
     return config
 

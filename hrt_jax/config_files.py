@@ -8,7 +8,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from hrt_jax.config import base_config, flatten, with_changes
+from hrt_jax.config import as_recipe, base_config, flatten, recipe_of, with_changes
 from hrt_jax.errors import InputError
 
 _PACKAGE = Path(__file__).parent
@@ -16,12 +16,16 @@ _PACKAGE = Path(__file__).parent
 _CONFIG_FOLDERS = (_PACKAGE / "configs", _PACKAGE.parent / "configs")
 
 
+def _packaged() -> dict[str, Path]:
+    return {x.stem: x for folder in _CONFIG_FOLDERS for x in folder.glob("*.py")}
+
+
 def find_config(flag: str) -> tuple[Path, str]:
     """Finds the file and the variant that `FILE[:VARIANT]` names."""
     name, colon, variant = flag.rpartition(":")
     if not colon or Path(flag).is_file():
         name, variant = flag, ""
-    packaged = {x.stem: x for folder in _CONFIG_FOLDERS for x in folder.glob("*.py")}
+    packaged = _packaged()
     path = Path(name).expanduser()
     if path.is_file():
         return path, variant
@@ -58,4 +62,7 @@ def load_config(
             "A config file's get_config(variant='') returns an edited "
             "hrt_jax.config.base_config()."
         ) from error
+    # By content, since a clone's configs may be run by a wheel's code.
+    is_packaged = path.read_bytes() in (x.read_bytes() for x in _packaged().values())
+    as_recipe(complete, flatten(config) if is_packaged else recipe_of(config))
     return with_changes(complete, changes or {})

@@ -1,14 +1,29 @@
-"""The error that commands show without a traceback."""
+"""The error that commands show without a traceback, and the parts of messages."""
 
 import difflib
 import itertools
+import re
 from collections.abc import Iterable
 
 _SHOWN = 20
+# Control characters, a file name's stray bytes, and what reverses the text after it.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 
 
 class InputError(ValueError):
     """A fault that the user can mend. The message names the cause and the fix."""
+
+    def __str__(self) -> str:
+        return printable_lines(super().__str__())
+
+
+def printable(text: str) -> str:
+    """Escapes what a terminal would act on."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def listing(names: Iterable[str], count: int | None = None) -> str:

@@ -15,9 +15,11 @@ from hrt_jax.config import ARRAYS, checked, require_choice
 from hrt_jax.data import Task, data_root, load_task
 from hrt_jax.data.image_folders import find_images
 from hrt_jax.errors import InputError
+from hrt_jax.evaluation.tally import FinalTally
 from hrt_jax.features.inputs import Features
 from hrt_jax.features.supply import from_images, supply_for, views_of
-from hrt_jax.models import MODELS, NEED_ATTRIBUTE_VECTORS
+from hrt_jax.ignored_settings import require_used
+from hrt_jax.models import MODELS, NEED_ATTRIBUTE_VECTORS, Params
 from hrt_jax.parts.regions import PartRegions, part_regions
 from hrt_jax.progress import note
 from hrt_jax.queries import read_classes
@@ -27,7 +29,7 @@ from hrt_jax.semantics.attribute_vectors import load_attribute_vectors
 from hrt_jax.storage import sha256_of_arrays
 from hrt_jax.trained import TrainedRun
 from hrt_jax.training.group import Group, member, stack
-from hrt_jax.training.learner import Learner, Scores
+from hrt_jax.training.learner import Learner
 from hrt_jax.training.loop import Runs
 from hrt_jax.training.run_folder import RunFolder
 from hrt_jax.training.sweep_folder import finished_run
@@ -45,10 +47,22 @@ def train(config: ConfigDict, workdir: str | Path, task: Task | None = None) -> 
 
     A `task` takes the place of the data that the config names.
     """
-    [(results, fault)] = train_together([(config, Path(workdir).expanduser())], task)
+    config, run = prepared(config, task), RunFolder(Path(workdir).expanduser())
+    if not run.has_started():  # One that has keeps the config that it began with.
+        require_used([config], task)
+    [(results, fault)] = train_together([(config, run.path)], task)
     if results is None:
         raise InputError(fault)
     return results
+
+
+def prepared(config: ConfigDict, task: Task | None) -> ConfigDict:
+    """A checked copy, as a run records it."""
+    config = checked(config)
+    require_choice("model.name", config.model.name, MODELS)
+    if task:
+        config.data.name = ARRAYS
+    return config
 
 
 def train_together(
@@ -58,12 +72,9 @@ def train_together(
     report: bool = True,
 ) -> list[Outcome]:
     """`train` for configs of one `group_key`. One that diverges stops no other."""
-    configs = [checked(config) for config, _ in experiments]
+    configs = [prepared(config, task) for config, _ in experiments]
     folders = [RunFolder(workdir) for _, workdir in experiments]
     for config, run in zip(configs, folders, strict=True):
-        require_choice("model.name", config.model.name, MODELS)
-        if task:
-            config.data.name = ARRAYS
         run.check_free_for(config)
         run.check_apart_from(config)
 
@@ -79,8 +90,10 @@ def train_together(
     parts = part_regions(config, task, supply.fingerprints)
     inputs = supply.fingerprints | _fingerprints(task, parts)
     inputs["attribute_vectors"] = sha256_of_arrays(vectors)
+    semantics = _semantics(task, vectors)
     for run in folders:
         run.check_inputs(inputs)
+        run.check_semantics(semantics)
     if not (places := [x for x, run in enumerate(folders) if not run.results()]):
         return [Outcome(run.results()) for run in folders]
 
@@ -91,20 +104,18 @@ def train_together(
     runs = dict(enumerate(folders[place] for place in places))
     with contextlib.ExitStack() as claims:
         for number, run in runs.items():
-            claims.enter_context(
-                run.claim(group.configs[number], inputs, _semantics(task, vectors))
-            )
+            claims.enter_context(run.claim(group.configs[number], inputs, semantics))
             if parts and not run.has_locator():
                 run.write_locator(parts.fit_locator(grids))
         features, locating = _regions(parts, grids, runs[0])
         views = [features.take(task.train)] if parts else views
         learner = Learner(group, task)
-        for number, scores in _learn(learner, features, views, runs).items():
+        for number, tally in _learn(learner, features, views, runs).items():
             run = runs[number]
-            results = results_of(run, group.model, task, scores) | locating
+            results = results_of(run, tally) | locating
             if report:
                 on_first(write_report)(
-                    TrainedRun(run.path), task, grids, scores, results
+                    TrainedRun(run.path), task, grids, tally.leaders, results
                 )
             run.write_results(results)
     faults = {places[number]: fault for number, fault in group.faults.items()}
@@ -122,21 +133,26 @@ def evaluate(
     config = checked(config or run.config())
     run.check_free_for(config)
     params = stack([run.weights()])
-    task = _as_started(load_task(config, task), run)
+    is_old = run.predates_format_3()
+    task = _as_started(load_task(config, task, as_in_format_2=is_old), run)
+    if is_old and task.attributes.transform.vocabulary:
+        # Those releases took the components of very many descriptions in another way.
+        task = dataclasses.replace(task, class_vectors=run.semantics()["class_vectors"])
     supply = supply_for(config, task, run.backbone_recipe())
     parts = part_regions(config, task, supply.fingerprints)
     run.check_inputs(supply.fingerprints | _fingerprints(task, parts))
     features, locating = _regions(parts, supply.centre(), run)
     group = _group([config], run.semantics()["attribute_vectors"])
-    scores = Learner(group, task).scorer(features.take(task.test), {0: run})(params)
+    tallies = _test(Learner(group, task), features, {0: run}, params)
     if group.faults:
         raise InputError(group.faults[0])
-    return results_of(run, group.model, task, scores[0]) | locating
+    return results_of(run, tallies[0]) | locating
 
 
 def extract(config: ConfigDict, image_folder: Path | None = None) -> Path:
     """Stores the features of the config's task or of a folder, and says where."""
     config = checked(config)
+    require_used([config], None)
     if image_folder is None:
         task = load_task(config)
         supply, training = supply_for(config, task), task.train
@@ -165,8 +181,8 @@ def _group(configs: Sequence[ConfigDict], attribute_vectors: np.ndarray) -> Grou
 
 def _learn(
     learner: Learner, features: Features, views: list[Features], runs: Runs
-) -> Scores:
-    """Validates, trains and stores the runs. Returns their test images' scores."""
+) -> dict[int, FinalTally]:
+    """Validates, trains and stores the runs. Returns their test images' tallies."""
     group = learner.group
     lacking = {number: run for number, run in runs.items() if not run.has_validation()}
     if lacking and _validates(group.config):
@@ -178,7 +194,19 @@ def _learn(
     for number, run in runs.items():
         if number not in group.faults:
             run.write_weights(member(params, number))
-    return learner.scorer(features.take(learner.task.test), runs)(params)
+    return _test(learner, features, runs, params)
+
+
+def _test(
+    learner: Learner, features: Features, runs: Runs, params: Params
+) -> dict[int, FinalTally]:
+    task, are_logits = learner.task, learner.group.model.gives_logits
+
+    def start(number: int) -> FinalTally:
+        known = task.labels[task.test], task.is_unseen, runs[number].calibration()
+        return FinalTally(*known, are_logits=are_logits)
+
+    return learner.scorer(features.take(task.test), runs, start)(params)
 
 
 def _validates(config: ConfigDict) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from hrt_jax.cli import distributed, flags
 from hrt_jax.cli.command import Arguments, command
 from hrt_jax.config_files import load_config
+from hrt_jax.errors import printable
 
 
 @command
@@ -29,7 +30,8 @@ def main(argv: Arguments) -> None:
 
     from hrt_jax import experiment
 
-    print(experiment.extract(config, args.images and args.images.expanduser()))
+    folder = experiment.extract(config, args.images and args.images.expanduser())
+    print(printable(str(folder)))
 
 
 if __name__ == "__main__":

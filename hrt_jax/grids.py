@@ -12,11 +12,14 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from hrt_jax.config import checked, flatten, with_changes
+from hrt_jax.data.sources import draws_test_set
 from hrt_jax.errors import InputError
 
 MAX_RUNS = 4096
-_DRAWS = ("data.validation_fold", "data.seed")  # They change the validation images.
-_OTHER_TASKS = ("data.name", "data.split", "data.root", "data.tfds")
+_DRAWS = ("seed", "data.seed", "data.validation_fold")  # Chance, and no choice.
+_OTHER_TASKS = tuple(
+    f"data.{x}" for x in ("name", "split", "root", "tfds", "features", "test_seed")
+)
 Grid = Mapping[str, Iterable[Any]]
 
 
@@ -33,7 +36,7 @@ class Point(NamedTuple):
 
     @property
     def choice(self) -> tuple[Any, ...]:
-        """Equal for runs that try the same settings on different validation images."""
+        """Equal for runs that try the same settings with other seeds or folds."""
         return tuple(y for x, y in self.settings.items() if x not in _DRAWS)
 
 
@@ -53,6 +56,13 @@ def points_of(config: ConfigDict, grid: Grid) -> list[Point]:
         )
     config = copy.deepcopy(config)
     config.data.validation_fold = config.data.validation_fold or 1
+    if (
+        "data.seed" in axes
+        and draws_test_set(config.data)
+        and config.data.test_seed < 0
+    ):
+        # Or one run would be ranked on images that another holds out for testing.
+        config.data.test_seed = config.data.seed
     points = []
     for values in itertools.product(*axes.values()):
         own = with_changes(config, dict(zip(axes, values, strict=True)))

@@ -9,7 +9,7 @@ import filelock
 from hrt_jax.compute.processes import is_first
 from hrt_jax.errors import InputError
 from hrt_jax.progress import note
-from hrt_jax.storage import make_folder, writing
+from hrt_jax.storage import make_folder, unfinished_path, writing
 
 _LOCK = ".lock"
 
@@ -51,5 +51,5 @@ def claimed(folder: Path) -> Iterator[None]:
 
 def holds_more_than(folder: Path, first_file: Path) -> bool:
     """Whether it has more than a command leaves before `first_file` is whole."""
-    ours = {_LOCK, first_file.name, f"{first_file.name}.part"}
+    ours = {_LOCK, first_file.name, unfinished_path(first_file).name}
     return folder.exists() and any(x.name not in ours for x in folder.iterdir())

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from hrt_jax.cli import flags, predictions
 from hrt_jax.cli.command import Arguments, command
-from hrt_jax.errors import InputError
+from hrt_jax.errors import InputError, printable
 from hrt_jax.progress import note
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def main(argv: Arguments) -> None:
         for each in found:
             if each.fault:
                 faults += 1
-                note(predictions.printable(f"{each.image}: {each.fault}"))
+                note(printable(f"{each.image}: {each.fault}"))
             else:
                 yield each
 

@@ -6,6 +6,8 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
+from hrt_jax.errors import printable_lines
+
 
 def progress_bar(
     description: str,
@@ -32,4 +34,4 @@ def progress_bar(
 
 
 def note(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
+    tqdm.write(printable_lines(message), file=sys.stderr)

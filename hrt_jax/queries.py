@@ -1,5 +1,6 @@
 """What a user asks a run for, as class vectors on the run's scale."""
 
+import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,16 +10,23 @@ from jaxtyping import Float
 from ml_collections import ConfigDict
 
 from hrt_jax.data import data_root
-from hrt_jax.data.class_vectors import NAME_DIMENSION, check_class_vectors
+from hrt_jax.data.class_vectors import (
+    NAME_DIMENSION,
+    check_class_vectors,
+    unknown_names,
+)
 from hrt_jax.errors import InputError, listing
 from hrt_jax.progress import note
 from hrt_jax.semantics.attribute_vectors import embed_phrases
 from hrt_jax.semantics.cells import read_cell
 from hrt_jax.semantics.columns import Column
+from hrt_jax.semantics.evidence import unusable_rows
+from hrt_jax.semantics.magnitudes import check_magnitudes
 from hrt_jax.semantics.names import bare_key, match_names, plain_words
 from hrt_jax.semantics.scales import Scales
 from hrt_jax.semantics.table import ClassTable, read_class_table
 from hrt_jax.semantics.transform import Transform
+from hrt_jax.storage import equal_but_for_rounding
 
 Semantics = Mapping[str, np.ndarray]
 """A run's semantics.npz."""
@@ -43,21 +51,33 @@ def _table_vectors(
 ) -> Vectors:
     """Columns are matched by name. A benchmark's own attributes are not scaled."""
     if _by_names(semantics):
-        return _embed_names(config, table.names)
-    transform = Transform.from_arrays(semantics)
+        return _embed_names(config, semantics, table.names)
+    transform, trained = Transform.from_arrays(semantics), semantics["class_vectors"]
+    is_seen = ~semantics["is_unseen"]
     if transform.scales or transform.vocabulary:
         scales, vectors = transform.scales, transform.apply(table)
+        if scales:
+            trained = scales.unscaled(trained[:, : len(scales.column)])
     else:
-        names = semantics["attribute_names"]
-        seen = semantics["class_vectors"][~semantics["is_unseen"]]
+        names, seen = semantics["attribute_names"], trained[is_seen]
         blank = np.full(len(names), "")
         scales = Scales(names, blank, blank, seen.min(0), seen.max(0), seen.mean(0))
         vectors = scales.filled(table, quiet=False).astype(np.float32)
     known = set(map(bare_key, _titles(semantics)))
-    if unknown := [x.name for x in table.columns if bare_key(x.name) not in known]:
+    unknown = [x.name for x in table.columns if bare_key(x.name) not in known]
+    if any(table.descriptions) and not transform.vocabulary:
+        unknown.append("description")
+        table = dataclasses.replace(table, descriptions=())
+    if unknown:
         note(f"{table.path.name}: the run does not use the columns {listing(unknown)}")
+    rows = range(len(table.names))
+    if fault := unusable_rows(table, rows, scales, transform.vocabulary):
+        raise InputError(fault)
     if scales:
-        scales.check_magnitude(table)
+        seen_names = map(bare_key, semantics["class_names"][is_seen].tolist())
+        own = dict(zip(seen_names, trained[is_seen], strict=True))
+        keys = enumerate(map(bare_key, table.names))
+        check_magnitudes(table, scales, {row: own[x] for row, x in keys if x in own})
     return vectors
 
 
@@ -79,7 +99,7 @@ def described_class(
     """What is left unsaid is unknown."""
     transform = Transform.from_arrays(semantics)
     if description and not attributes and _by_names(semantics):
-        return _embed_names(config, [description])
+        return _embed_names(config, semantics, [description])
     if _by_names(semantics):
         raise InputError("This run knows classes by their names. Use --description.")
     if description and not transform.vocabulary:
@@ -87,9 +107,12 @@ def described_class(
     if (
         transform.vocabulary
         and description
-        and not transform.vocabulary.apply([description]).any()
+        and not transform.vocabulary.understands([description]).any()
     ):
-        raise InputError("No seen class's description has any of these words.")
+        raise InputError(
+            "No seen class's description has any of these words, apart from those "
+            "that say nothing."
+        )
     titles = _titles(semantics)
     fix = f"It has {listing(titles) or 'none'}."
     positions = match_names(
@@ -110,9 +133,22 @@ def described_class(
     return _table_vectors(config, semantics, table)
 
 
-def _embed_names(config: ConfigDict, names: Sequence[str]) -> Vectors:
+def _embed_names(
+    config: ConfigDict, semantics: Semantics, names: Sequence[str]
+) -> Vectors:
+    """The run's own names go along, to show that the words still mean what they did."""
     source, root = config.semantics.attribute_vectors, data_root(config.data)
-    return embed_phrases(source, list(map(plain_words, names)), root)
+    phrases = [plain_words(x) for x in (*names, *semantics["class_names"].tolist())]
+    vectors, own = np.split(embed_phrases(source, phrases, root), [len(names)])
+    if not equal_but_for_rounding(semantics["class_vectors"], own):
+        raise InputError(
+            f"{source} no longer gives the run's class names the vectors that it was "
+            "trained with. Name the earlier one as semantics.attribute_vectors, or "
+            "train again in another --workdir."
+        )
+    if fault := unknown_names(names, vectors):
+        raise InputError(fault)
+    return vectors
 
 
 def _by_names(semantics: Semantics) -> bool:

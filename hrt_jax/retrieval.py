@@ -1,7 +1,8 @@
 """Zero-shot retrieval: which images best fit a class?"""
 
+import io
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +10,21 @@ import numpy as np
 from hrt_jax import queries
 from hrt_jax.data.image_folders import Images, named_images
 from hrt_jax.errors import InputError
-from hrt_jax.evaluation.scoring import across_images, fault_in, scorer
+from hrt_jax.evaluation.scoring import NOT_FINITE, scorer
+from hrt_jax.evaluation.tally import across_images
+from hrt_jax.features.image_files import UnreadableImages
 from hrt_jax.features.inputs import Features
+from hrt_jax.outputs import require_replaceable, write_output
+from hrt_jax.progress import note
 from hrt_jax.report.picture_grid import MAX_PICTURES, picture_grid
 from hrt_jax.semantics.names import match_names
 from hrt_jax.trained import TrainedRun
+
+_GRID_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
+
+
+def _name_fault(image: Path, fault: str) -> None:
+    note(f"{image}: {fault}")
 
 
 def retrieve(
@@ -26,10 +37,12 @@ def retrieve(
     description: str = "",
     top: int = 0,
     grid: str | Path | None = None,
+    on_fault: Callable[[Path, str], None] = _name_fault,
 ) -> dict[str, list[tuple[Path, float]]]:
     """For each query, the images (files, or those below folders) and their scores.
 
-    The arguments are the retrieve command's. `top=0` keeps all.
+    The arguments are the retrieve command's. `top=0` keeps all. An image that cannot
+    be read is left out, and `on_fault` gets it and the cause.
     """
     if bool(name or classes) == bool(attributes or description):
         raise InputError(
@@ -39,7 +52,7 @@ def retrieve(
     if top < 0:
         raise InputError(f"--top is {top}, but must not be negative.")
     grid = Path(os.path.expanduser(grid)) if grid else None
-    if grid and grid.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
+    if grid and grid.suffix.lower() not in _GRID_FORMATS:
         raise InputError(f"--grid takes a name that ends in .png, not {grid}.")
 
     config, semantics = run.config, run.semantics
@@ -64,15 +77,19 @@ def retrieve(
     top = min(top or len(paths), len(paths))
     if grid and top * len(titles) > MAX_PICTURES:
         raise InputError(f"A grid holds at most {MAX_PICTURES} images. Lower --top.")
-    grids = run.stored_grids(paths)
+    paths, grids = _readable_grids(run, paths, on_fault)
     features = Features(lambda x: run.regions(grids[x]), np.arange(len(grids)))
     seen = semantics["class_vectors"][~semantics["is_unseen"]]
     vectors = run.normalized(np.concatenate([vectors, seen]))
-    scores = scorer(config, run.model, features, vectors)(run.params)
-    if fault := fault_in(scores):
-        raise InputError(fault)
     is_seen = np.arange(len(vectors)) >= len(titles)
-    scores = across_images(run.model, scores, is_seen)[:, ~is_seen]
+    scores = np.concatenate(
+        [
+            across_images(x, is_seen, are_logits=run.model.gives_logits)[:, ~is_seen]
+            for x in scorer(config, run.model, features, vectors)(run.params)
+        ]
+    )
+    if not np.isfinite(scores).all():
+        raise InputError(NOT_FINITE)
     rankings = {
         title: [
             (paths[x], float(own[x])) for x in np.argsort(-own, kind="stable")[:top]
@@ -80,8 +97,9 @@ def retrieve(
         for title, own in zip(titles, scores.T, strict=True)
     }
     if grid:
-        grid.parent.mkdir(parents=True, exist_ok=True)
-        picture_grid(rankings).save(grid)
+        content = io.BytesIO()
+        picture_grid(rankings).save(content, _GRID_FORMATS[grid.suffix.lower()])
+        write_output(grid, content.getvalue())
     return rankings
 
 
@@ -89,4 +107,19 @@ def _image_paths(images: Images, grid: Path | None) -> list[Path]:
     paths = list(dict.fromkeys(path.absolute() for path in named_images(images)))
     if grid and grid.exists() and any(x.exists() and grid.samefile(x) for x in paths):
         raise InputError(f"{grid} is one of the images. Name another --grid.")
+    if grid:
+        require_replaceable(grid)
     return paths
+
+
+def _readable_grids(
+    run: TrainedRun, paths: list[Path], on_fault: Callable[[Path, str], None]
+) -> tuple[list[Path], Features]:
+    try:
+        return paths, run.stored_grids(paths)
+    except UnreadableImages as error:
+        if not (readable := [path for path in paths if path not in error.faults]):
+            raise
+        for path, fault in error.faults.items():
+            on_fault(path, fault)
+    return readable, run.stored_grids(readable)

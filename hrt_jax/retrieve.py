@@ -5,8 +5,8 @@ from pathlib import Path
 
 from hrt_jax.cli import flags
 from hrt_jax.cli.command import Arguments, command
-from hrt_jax.cli.predictions import printable
-from hrt_jax.errors import InputError
+from hrt_jax.errors import InputError, printable
+from hrt_jax.progress import note
 
 
 def _parser() -> flags.Parser:
@@ -61,6 +61,7 @@ def main(argv: Arguments) -> None:
     from hrt_jax import retrieval
     from hrt_jax.trained import TrainedRun
 
+    faults: dict[Path, str] = {}
     rankings = retrieval.retrieve(
         TrainedRun(args.workdir, flags.typed(overrides)),
         args.images,
@@ -70,6 +71,7 @@ def main(argv: Arguments) -> None:
         description=args.description,
         top=args.top,
         grid=args.grid,
+        on_fault=faults.__setitem__,
     )
     for query, ranking in rankings.items():
         if not args.json:
@@ -78,6 +80,10 @@ def main(argv: Arguments) -> None:
             entry = {"query": query, "rank": rank, "image": str(path), "score": score}
             line = printable(f"{rank:>5} {score:>9.3f}  {path}")
             print(json.dumps(entry) if args.json else line)
+    for path, fault in faults.items():
+        note(printable(f"{path}: {fault}"))
+    if faults:
+        raise InputError(f"{len(faults):,} of the images could not be ranked.")
 
 
 if __name__ == "__main__":

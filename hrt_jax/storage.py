@@ -41,10 +41,25 @@ def sha256_of_arrays(*arrays: npt.ArrayLike) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def equal_but_for_rounding(stored: np.ndarray, found: np.ndarray) -> bool:
+    """PCA and sentence models give other last digits on another machine."""
+    if stored.shape != found.shape or stored.dtype.kind != "f":
+        return np.array_equal(stored, found)
+    # A column of large numbers must not hide a change in one of small numbers.
+    sizes = np.abs(stored).max(axis=0, initial=0)
+    slack = np.minimum(1e-5 * sizes.max(initial=0), 1e-3 * sizes + 1e-6)
+    return bool((np.abs(stored - found) <= slack).all())
+
+
+def unfinished_path(path: Path) -> Path:
+    """Where `path` is written first, under a name that no user's file has."""
+    return path.with_name(f".{path.name}.hrt_jax-part")
+
+
 @contextlib.contextmanager
 def atomic_write(path: Path) -> Iterator[IO[bytes]]:
     """Opens a file that takes the name `path` only once it is whole."""
-    unfinished = path.with_name(f"{path.name}.part")
+    unfinished = unfinished_path(path)
     try:
         with writing(path), unfinished.open("wb") as file:
             yield file

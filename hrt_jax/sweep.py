@@ -11,7 +11,7 @@ from hrt_jax.cli import distributed, flags
 from hrt_jax.cli.command import Arguments, command
 from hrt_jax.cli.table import results_table, sweep_table
 from hrt_jax.config_files import load_config
-from hrt_jax.errors import InputError
+from hrt_jax.errors import InputError, printable
 from hrt_jax.evaluation.metrics import RANKINGS
 
 
@@ -49,7 +49,7 @@ def main(argv: Arguments) -> None:
     print(sweep_table(entries))
     print("\nThe winner, trained on all seen classes")
     print(results_table(winner.results() or {}))
-    print(f"Saved in {winner.path}")
+    print(printable(f"Saved in {winner.path}"))
 
 
 def _grid(texts: list[str]) -> dict[str, list[Any]]:

@@ -11,13 +11,13 @@ from ml_collections import ConfigDict
 
 from hrt_jax.compute import processes
 from hrt_jax.compute.devices import TooManyRuns
-from hrt_jax.config import ARRAYS, require_choice
+from hrt_jax.config import as_recipe, require_choice
 from hrt_jax.data import Task
 from hrt_jax.errors import InputError
 from hrt_jax.evaluation.metrics import RANKINGS
-from hrt_jax.experiment import Outcome, train, train_together
+from hrt_jax.experiment import Outcome, prepared, train, train_together
 from hrt_jax.grids import Grid, Point, points_of
-from hrt_jax.models import MODELS
+from hrt_jax.ignored_settings import require_used
 from hrt_jax.progress import note
 from hrt_jax.report.plots import write_sweep_plot
 from hrt_jax.training.group import group_key
@@ -42,12 +42,13 @@ def sweep(
     holds, best first. A second call continues, also with further values.
     """
     require_choice("rank_by", rank_by, RANKINGS)
-    points, folder = points_of(config, grid), SweepFolder(Path(workdir).expanduser())
+    points = points_of(prepared(config, task), grid)
+    points = [x._replace(config=prepared(x.config, task)) for x in points]
+    swept = [x for x in grid if len({point.settings[x] for point in points}) > 1]
+    require_used([point.config for point in points], task, swept)
+    folder = SweepFolder(Path(workdir).expanduser())
     groups = collections.defaultdict(list)
     for point in points:
-        require_choice("model.name", point.config.model.name, MODELS)
-        if task:
-            point.config.data.name = ARRAYS
         RunFolder(folder.path / _place(point)).check_free_for(point.config)
         groups[group_key(point.config)].append(point)
 
@@ -63,7 +64,7 @@ def sweep(
             folder.write(entries)
 
         winner = next(x for x in points if _place(x) == entries[0]["workdir"])
-        final = copy.deepcopy(winner.config)
+        final = as_recipe(copy.deepcopy(winner.config))  # The grid was checked whole.
         final.data.validation_fold = 0
         note("Training the winner on all seen classes")
         entries[0]["final"] = f"final/{winner.name}"
@@ -99,22 +100,25 @@ def _train(
 def _ranked(
     points: Sequence[Point], outcomes: dict[str, Outcome], rank_by: str
 ) -> list[Entry]:
-    entries: dict[str, Entry] = {}
+    """By each setting's mean over seeds and folds, whose runs stay in the grid's order.
+
+    So the winner has the first seed that finished, and not the luckiest.
+    """
     draws = collections.defaultdict(list)
     for point in points:
         results, fault = outcomes[point.name]
         entry: Entry = {"settings": point.settings, "workdir": _place(point)}
-        entries[point.name] = entry | (results or {"fault": fault})
-        draws[point.choice].append(entries[point.name])
-    if len(draws) < len(points):  # Or the easiest fold would win.
-        for same in draws.values():
-            mean = float(np.mean([entry.get(rank_by) or 0 for entry in same]))
-            for entry in same:
-                entry["mean"] = mean
+        draws[point.choice].append(entry | (results or {"fault": fault}))
 
-    # The other figures break ties, which are common on few images.
-    keys = ("mean", rank_by, *RANKINGS)
-    finished = [entry for entry in entries.values() if "fault" not in entry]
-    finished.sort(key=lambda entry: [-(entry.get(key) or 0) for key in keys])
+    def means(same: list[Entry]) -> list[float]:
+        # The other figures break ties, which are common on few images.
+        keys = (rank_by, *RANKINGS)
+        return [float(np.mean([x.get(key) or 0 for x in same])) for key in keys]
+
+    entries: list[Entry] = []
+    for same in sorted(draws.values(), key=means, reverse=True):
+        mean = {"mean": means(same)[0]} if len(draws) < len(points) else {}
+        entries += [entry | mean for entry in same]
+    finished = (entry for entry in entries if "fault" not in entry)
     ranked = [{"rank": rank} | entry for rank, entry in enumerate(finished, 1)]
-    return ranked + [entry for entry in entries.values() if "fault" in entry]
+    return ranked + [entry for entry in entries if "fault" in entry]

@@ -6,6 +6,7 @@ from hrt_jax.cli import distributed, flags
 from hrt_jax.cli.command import Arguments, command
 from hrt_jax.cli.table import results_table
 from hrt_jax.config_files import find_config, load_config
+from hrt_jax.errors import printable
 
 
 @command
@@ -26,7 +27,7 @@ def main(argv: Arguments) -> None:
     from hrt_jax import experiment  # Takes seconds, which a mistyped flag is spared.
 
     print(results_table(experiment.train(config, workdir)))
-    print(f"Saved in {workdir}")
+    print(printable(f"Saved in {workdir}"))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,6 @@ from hrt_jax.training.run_folder import RunFolder
 SMALL = [
     "--config.backbone.name=random-filters",
     "--config.backbone.image_size=16",
-    "--config.model.primary_capsules=2",
     "--config.train.epochs=1",
     "--config.train.calibrate=false",
 ]
@@ -39,7 +38,9 @@ def real_data():
 
 
 def run(workdir, *flags):
-    train.main([*SMALL, f"--workdir={workdir}", *flags])
+    is_hrt = not any(x in flags[0] for x in ("custom", "s2ga"))
+    fewer = ["--config.model.primary_capsules=2"] * is_hrt
+    train.main([*SMALL, *fewer, f"--workdir={workdir}", *flags])
     return json.loads((workdir / "results.json").read_text())
 
 

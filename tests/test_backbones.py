@@ -1,11 +1,16 @@
+import json
+
+import huggingface_hub
 import jax
 import numpy as np
 import pytest
 import tiny_checkpoints as tiny
+from safetensors.numpy import load_file, save_file
 
 from hrt_jax.backbones import load_backbone
 from hrt_jax.backbones.winograd import convolve_3x3
 from hrt_jax.errors import InputError
+from hrt_jax.semantics.sentence_encoder import encode_phrases
 
 
 @pytest.mark.parametrize(
@@ -60,3 +65,38 @@ def test_damaged_and_missing_weights_are_named(tmp_path):
         load_backbone(name)
     with pytest.raises(InputError, match="no folder"):
         load_backbone(str(tmp_path / "absent"))
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"model_type": "clip"},
+        {"model_type": "dinov2", "use_swiglu_ffn": True},
+        {"model_type": "bert", "hidden_act": "relu"},
+    ],
+)
+def test_a_model_that_cannot_run_is_refused_before_its_weights(
+    tmp_path, monkeypatch, config
+):
+    (path := tmp_path / "config.json").write_text(json.dumps(config))
+    asked = []
+    monkeypatch.setattr(
+        huggingface_hub, "hf_hub_download", lambda _, file: asked.append(file) or path
+    )
+    with pytest.raises(InputError, match="not supported"):
+        load_backbone("someone/large-model")
+    with pytest.raises(InputError, match="not a standard BERT"):
+        encode_phrases("someone/large-model", ["red"])
+    assert asked == ["config.json"] * 2
+
+
+def test_the_first_berts_names_for_layer_norm_are_read(tmp_path):
+    name = tiny.bert(tmp_path / "bert")
+    tensors = {
+        "bert."
+        + x.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): y
+        for x, y in load_file(f"{name}/model.safetensors").items()
+    }
+    save_file(tensors, f"{name}/model.safetensors")
+    found = encode_phrases(name, ["red wing", "long bill", "zzz"])
+    np.testing.assert_allclose(found[:, :2], tiny.BERT_OUTPUTS, atol=1e-4)

@@ -10,7 +10,7 @@ import openpyxl
 import pytest
 
 from hrt_jax.errors import InputError
-from hrt_jax.semantics import lines, table
+from hrt_jax.semantics import descriptions, lines, table
 from hrt_jax.semantics.attributes import describe_by_table
 from hrt_jax.semantics.names import name_key
 from hrt_jax.semantics.table import read_class_table
@@ -110,6 +110,9 @@ SAVED = {
     "true and false": edited(CLEAN, yes="TRUE", no="False"),
     "ones and zeros": edited(CLEAN, yes="1", no="0.0"),
     "train and test": edited(CLEAN, unseen="test", seen="train"),
+    "three sets": edited(CLEAN, split="set", unseen="Test", seen="train").replace(
+        "Jay,train", "Jay,val"
+    ),
     "units": CLEAN.replace(".5,", ".5 mm,"),
     "percentages": edited(
         CLEAN, **{",0.25": ",25%", ",0.5": ",50 %", ",0.375": ",37.5%", ",0.75": ",75%"}
@@ -184,7 +187,13 @@ def test_a_spreadsheets_accidents_are_not_values(read, cell, value):
         (CLEAN.replace("length", "Red_Wing"), "two columns are named Red_Wing"),
         (CLEAN.replace("Crow", "blue_jay"), "row 4: blue_jay is in row 3 too"),
         (CLEAN.replace("\nAuk", "\n,,,mm,,\nAuk"), "row 2: the class has no name"),
-        (CLEAN.replace("unseen", "val"), "row 4: split is 'val'"),
+        (CLEAN.replace("unseen", "unsen"), "row 4: split is 'unsen'"),
+        (edited(CLEAN, split="status", unseen="unsen"), "row 4: status is 'unsen'"),
+        (edited(CLEAN, split="set", unseen="tset", seen="train"), "set is 'tset'"),
+        (edited(CLEAN, split="use", unseen="test", seen="fit"), "use is 'fit'"),
+        (edited(CLEAN, split="data split", unseen="B", seen="A"), "split is 'A'"),
+        (edited(CLEAN, split="is_test", unseen="1", seen="0"), "is_test `split`"),
+        ("class,a,b,c\nAuk,seen,test,1\nCrow,unseen,train,2\n", "columns a and b"),
         (CLEAN + "Total,,2,2502,,1.9\n", "row 6: Total looks like a summary"),
         (CLEAN + "Gull,unseen,,?,,\n", "row 6: Gull has no attribute"),
         (CLEAN.replace("400.5", "about 400"), "row 4, column length: 'about 400'"),
@@ -258,6 +267,30 @@ def test_columns_of_words(read):
     assert found["drive: 4wd"] == [1, 0, 0]
 
 
+def test_a_trait_may_share_a_word_with_the_split(read):
+    rows = "A,train,no\nB,bus,no\nC,tram,yes\nD,ship,yes\n"
+    assert len(read(f"class,kind,split tail\n{rows}").columns) == 2
+    classes = read("class,split,met\nA,,seen\nB,,heard\n")
+    assert attributes(classes).names == ("met: heard", "met: seen")
+
+
+def test_as_many_attributes_as_the_limit_are_read(read):
+    def with_columns(count):
+        header = ",".join(f"a{x}" for x in range(count))
+        return f"class,split,notes,{header}\nA,,{',0' * count}\nB,,{',1' * count}"
+
+    assert len(attributes(read(with_columns(5000))).names) == 5000
+    with pytest.raises(InputError, match="5,001 attribute columns"):
+        read(with_columns(5001))
+
+
+def test_very_many_descriptions_give_the_same_components(read, monkeypatch):
+    expected = vectors(read(DESCRIBED))
+    monkeypatch.setattr(descriptions, "_DENSE_CELLS", 0)
+    found, expected = (np.array(x) for x in (vectors(read(DESCRIBED)), expected))
+    np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-4)
+
+
 def test_free_text_is_not_made_into_attributes(read, capsys):
     rows = "".join(f"c{i},{i % 2},Avis{chr(97 + i)}\n" for i in range(21))
     assert attributes(read("class,a,latin\n" + rows)).names == ("a",)
@@ -313,7 +346,7 @@ def test_a_stored_transform_embeds_new_classes_as_it_did_the_first(read):
         (lines, "MAX_BYTES", 100),
         (lines, "MAX_CELLS", 20),
         (table, "MAX_CLASSES", 3),
-        (table, "MAX_ATTRIBUTES", 5),
+        (table, "MAX_ATTRIBUTES", 3),
     ],
 )
 def test_limits(read, monkeypatch, module, limit, value):

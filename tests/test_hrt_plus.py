@@ -1,5 +1,7 @@
 """HRT+, and the baselines: the closed form and DAZLE."""
 
+import tracemalloc
+
 import jax
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ from sklearn.linear_model import Ridge
 
 from hrt_jax import api
 from hrt_jax.features.inputs import Features, Row
-from hrt_jax.models import MODELS, Inputs
+from hrt_jax.models import MODELS, Inputs, prototypes_fit, whitening
 from hrt_jax.models.hrt_plus import FOCUS, AttributeAttention, Refinement
 from hrt_jax.models.prototypes import predict_prototypes
 from hrt_jax.models.prototypes_fit import fit_prototypes
@@ -80,6 +82,43 @@ def test_prototypes_are_a_gaussian_process(config_of):
     means, deviations = process.predict(scaled, return_std=True)
     np.testing.assert_allclose(found.directions, unit(means), atol=1e-4)
     np.testing.assert_allclose(found.uncertainty, deviations[:, 0], atol=1e-4)
+
+
+@pytest.mark.parametrize(("gaussian", "tolerance"), [(0.0, 1e-4), (2.0, 0.1)])
+def test_a_fit_on_part_of_the_classes_is_near_the_exact_one(
+    config_of, monkeypatch, gaussian, tolerance
+):
+    settings = config_of("cub_best").model.prototypes
+    settings.gaussian = gaussian
+
+    def predicted():
+        fitted = fit_prototypes(settings, FEATURES, LABELS, VECTORS)
+        return len(fitted["support"]), predict_prototypes(fitted, VECTORS, gaussian)
+
+    _, exact = predicted()
+    monkeypatch.setattr(prototypes_fit, "SUPPORT_CLASSES", 15)
+    count, found = predicted()
+    assert count == 15
+    for ours, expected in zip(found, exact, strict=True):
+        assert np.abs(ours - expected).mean() < tolerance
+
+
+@pytest.mark.parametrize("name", ["cub_best", "cub_s2ga"])
+def test_statistics_never_hold_all_features(config_of, monkeypatch, name):
+    config = config_of(name)
+    config.model.prototypes.relevance = False
+    measure = MODELS[config.model.name](config, None).statistics
+    stored = np.random.default_rng(0).normal(size=(4000, 1, 64)).astype(np.float32)
+    features = Features(lambda x: Row(stored[x], stored[x, 0]), np.arange(4000))
+    data = features, np.arange(4000) % SEEN, VECTORS
+    expected = measure(*data)
+    monkeypatch.setattr(whitening, "_CHUNK_NUMBERS", 4096)
+    tracemalloc.start()
+    found = measure(*data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < stored.nbytes
+    jax.tree.map(lambda *x: np.testing.assert_allclose(*x, 1e-4, 1e-5), found, expected)
 
 
 def test_an_attribute_that_images_do_not_show_loses_weight(config_of):

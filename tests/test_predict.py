@@ -18,10 +18,16 @@ from hrt_jax.evaluation.metrics import per_class_accuracy
 from hrt_jax.evaluation.probabilities import (
     best_temperature,
     calibration_error,
+    confidences,
     probabilities,
 )
 
 every_model = pytest.mark.parametrize("model", shapes.MODELS)
+
+
+def error_at(temperature, scores, labels):
+    is_right = scores.argmax(axis=1) == labels
+    return calibration_error(confidences(scores, temperature), is_right)
 
 
 @pytest.fixture
@@ -56,7 +62,7 @@ def test_predictions_agree_with_the_results(run_of, model):
     logs = np.log(
         [[x.probabilities[x.classes.index(y)] for y in run.class_names] for x in found]
     )
-    error = calibration_error(logs, labels, 1.0)
+    error = error_at(1.0, logs, labels)
     assert error == pytest.approx(run.results["calibration_error"], abs=0.01)
 
 
@@ -126,7 +132,7 @@ def test_missing_and_unknown_attributes_are_named(
     with fails("lacks the columns: red stripes .is it red strips"):
         command(*flags)
     flags[-1].write_text(text.replace("yes", "100").replace(",no", ",0"))
-    with fails("reach 100, but training's reached 1"):
+    with fails("have 0 to 1, but red-red .row 2. has 100"):
         command(*flags)
     flags[-1].write_text(text.replace("\n", ",3\n").replace(",3", ",legs", 1))
     api.predict(api.TrainedRun(run_of("closed_form")), flags[0], classes=flags[-1])
@@ -161,7 +167,7 @@ def test_rows_that_cannot_be_as_they_say_are_named(
     with fails("row 2: split is seen, but the run saw no class red-rd"):
         command(image, "--classes", path)
     path.write_text(text.replace("yes", "100", 1).replace("yes", "1"))
-    with fails("column red block: the numbers reach 100"):
+    with fails("column red block: .* has 100"):
         command(image, "--classes", path)
 
 
@@ -224,6 +230,31 @@ def test_bad_images_are_named_and_shift_nothing(
     assert all(x in notes for x in ("gone.jpg: No such", "cut.png: ", "9.jpg: empty"))
 
 
+def test_retrieve_names_bad_images_and_ranks_the_rest(run_of, shapes_root, tmp_path):
+    run, faults = api.TrainedRun(run_of("closed_form")), {}
+    folder = shutil.copytree(shapes_root / "images/red-lime", tmp_path / "photos")
+    expected = api.retrieve(run, folder, name="red-lime")
+    (folder / "3 cut.png").write_bytes((folder / "3.png").read_bytes()[:90])
+    (folder / "5 empty.jpg").touch()
+    found = api.retrieve(run, folder, name="red-lime", on_fault=faults.__setitem__)
+    assert found == expected
+    assert sorted(path.name for path in faults) == ["3 cut.png", "5 empty.jpg"]
+
+
+def test_links_that_loop_stop_nothing(run_of, shapes_root, tmp_path):
+    folder = shutil.copytree(shapes_root / "images/red-lime", tmp_path / "photos")
+    shutil.copy(folder / "0.png", tmp_path / "outside.png")
+    for name, target in {"a": "b", "b": "a", "c.png": "c.png", "up": ".."}.items():
+        (folder / name).symlink_to(target)
+    for first in range(12):  # Following them in every order would never end.
+        (folder / f"maze/{first}").mkdir(parents=True)
+        for second in range(12):
+            (folder / f"maze/{first}/{second}").symlink_to(f"../{second}")
+    found = list(api.predict(api.TrainedRun(run_of("closed_form")), folder))
+    assert [x.image.name for x in found if x.fault] == ["c.png"]
+    assert len(found) == 11
+
+
 def test_names_stay_text_in_a_spreadsheet_and_a_terminal(
     command, shapes_root, tmp_path, monkeypatch
 ):
@@ -275,8 +306,8 @@ def test_the_temperature_that_drew_the_labels_is_found():
     labels = rng.multinomial(1, probabilities(scores, 3.0)).argmax(axis=1)
     temperature = best_temperature([(scores, labels)])
     assert temperature == pytest.approx(3, rel=0.05)
-    assert calibration_error(scores, labels, temperature) < 3
-    assert calibration_error(scores, labels, 1.0) > 15
+    assert error_at(temperature, scores, labels) < 3
+    assert error_at(1.0, scores, labels) > 15
 
 
 def test_a_few_right_answers_give_no_certainty():

@@ -26,7 +26,6 @@ SMALL = {
     "train.min_epoch_steps": 0,
     "train.calibrate": False,
     "gamma.validation_classes": 0,
-    "model.primary_capsules": 4,
     "compute.matmul_precision": "float32",
 }
 RATES = {"train.learning_rate": [1e-3, 1e-2], "seed": [0, 1]}
@@ -78,7 +77,11 @@ def assert_same_sweep(entries, folder, finished, **tolerance):
     [
         (
             "demo",
-            {"compute.runs_per_chunk": 99, "model.init.parent_bias": 2.0},
+            {
+                "compute.runs_per_chunk": 99,
+                "model.init.parent_bias": 2.0,
+                "model.primary_capsules": 4,
+            },
             {
                 "model.em_iterations": [1, 2],
                 "model.inverted_iterations": [3, 2],
@@ -129,8 +132,8 @@ def test_runs_are_ranked_on_validation_and_the_winner_trains_on_all(finished, tm
     folder, entries = finished
     assert json.loads((folder / "sweep.json").read_text()) == entries
     assert [entry["rank"] for entry in entries] == [1, 2, 3, 4]
-    scores = [entry["zsl_top1"] for entry in entries]
-    assert scores == sorted(scores, reverse=True) != scores[::-1]
+    means = [entry["mean"] for entry in entries]
+    assert means == sorted(means, reverse=True) != means[::-1]
     assert {entry["scored_on"] for entry in entries} == {"validation"}
     assert Image.open(folder / "sweep.png").width > 500
     single = api.train(dazle(**entries[0]["settings"]), tmp_path, task())
@@ -249,6 +252,20 @@ def test_folds_are_averaged_and_do_not_compete(tmp_path, no_winner):
     assert entries[0]["mean"] == pytest.approx(
         np.mean([x["gzsl_h"] for x in entries[:2]])
     )
+
+
+def test_the_best_mean_wins_and_not_the_luckiest_seed(tmp_path, no_winner, monkeypatch):
+    scores = {(1e-3, 0): 10, (1e-3, 1): 90, (1e-2, 0): 55, (1e-2, 1): 65}
+
+    def outcomes(runs, *_, **__):
+        found = (scores[x.train.learning_rate, x.seed] for x, _ in runs)
+        return [sweeping.Outcome({"zsl_top1": x}) for x in found]
+
+    monkeypatch.setattr(sweeping, "train_together", outcomes)
+    entries = api.sweep(dazle(), tmp_path, RATES, task())
+    assert [x["zsl_top1"] for x in entries] == [55, 65, 10, 90]
+    assert [x["mean"] for x in entries] == [60, 60, 50, 50]
+    assert "final" in entries[0]
 
 
 def test_fields_that_change_shapes_are_grouped(tmp_path, compiled, no_winner):

@@ -130,3 +130,5 @@ def test_any_labelled_data_set_serves_a_class_table(root, tmp_path, named):
         for path, x in zip(task.images, task.labels, strict=True)
     }
     assert found == {path.read_bytes(): path.parent.name for path in images.glob("*/*")}
+    tested = {task.images[x].read_bytes() for x in task.test}
+    assert tested >= {(images / name).read_bytes() for name in tiny_cub.NAMES[1::2]}

@@ -105,5 +105,5 @@ def test_scoring_keeps_the_order_through_a_short_last_batch():
     model = Model(init=None, apply=apply, losses=None)
     config = base_config()
     config.train.batch_size = 3
-    scores = scorer(config, model, view(0, count=7), jnp.eye(3))(2.0)
+    scores = np.concatenate([*scorer(config, model, view(0, count=7), jnp.eye(3))(2.0)])
     assert scores[:, 0].tolist() == [0, 2, 4, 6, 8, 10, 12]

@@ -5,6 +5,7 @@ command continues where it stopped and the studies share their runs.
 --config.FIELD=VALUE applies to every run.
 """
 
+import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from hrt_jax.cli.command import Arguments, command
 from hrt_jax.cli.table import markdown_table
 from hrt_jax.config import flatten
 from hrt_jax.config_files import load_config
+from hrt_jax.outputs import write_output
 
 Changes = Mapping[str, Any]
 
@@ -88,7 +90,8 @@ def plot_iterations(
     all_axes[1].vlines([5.15] * 4, *ends, "black", label=f"{SEEDS} seeds")
     all_axes[0].set(ylabel="Accuracy (%)")
     all_axes[1].legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-    figure.savefig(path, dpi=110)
+    figure.savefig(content := io.BytesIO(), format="png", dpi=110)
+    write_output(path, content.getvalue())
 
 
 @command

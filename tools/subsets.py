@@ -36,8 +36,9 @@ def write_folder(cub: Task, sizes: tuple[int, ...], root: Path, seed: int) -> No
         for index in own[: images if is_seen else None]:
             if not (link := folder / cub.images[index].name).exists():
                 link.symlink_to(cub.images[index])
-    with (root / "classes.csv").open("w", newline="") as file:
-        csv.writer(file).writerows(rows)
+    if not (table := root / "classes.csv").exists():
+        with table.open("w", newline="") as file:
+            csv.writer(file).writerows(rows)
 
 
 @command

@@ -13,6 +13,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 MAX_BYTES = 1 << 30
 MAX_PIXELS = 250_000_000  # Phones reach 200 million.
 MAX_ASPECT = 100
+THUMBNAIL_SIDE = 16
 _LARGE_JPEG = 2_000_000
 # Never EPS, for which Pillow runs a program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF")
@@ -56,6 +57,24 @@ def load_upright(path: Path, size: int) -> Image.Image:
         if _is_large_jpeg(file):
             file.draft(None, (2 * size, 2 * size))
         return _to_rgb(ImageOps.exif_transpose(file))
+
+
+def load_thumbnails(path: Path) -> list[UInt8[np.ndarray, "side side 3"]]:
+    """The whole image in YCbCr, as it is stored and, if its EXIF turns it, upright.
+
+    Some programs drop that tag from a copy, and others turn its pixels.
+    """
+    with open_image(path) as file:
+        # A reduced JPEG is rounded up to whole pixels, and the box says by how much.
+        reduced = file.draft(None, (4 * THUMBNAIL_SIDE,) * 2)
+        box, sides = reduced and reduced[1], (THUMBNAIL_SIDE,) * 2
+        small = _to_rgb(file).resize(sides, Image.Resampling.BICUBIC, box, 8.0)
+        orientation = file.getexif().get(ExifTags.Base.Orientation, 1)
+    views = [small := Image.fromarray(np.asarray(small))]
+    if orientation != 1:
+        small.getexif()[ExifTags.Base.Orientation] = orientation
+        views.append(ImageOps.exif_transpose(small))
+    return [np.asarray(view.convert("YCbCr")) for view in views]
 
 
 def square_of(path: Path, crop: bool) -> tuple[float, float, float, float]:

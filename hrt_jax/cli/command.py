@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 import jax
+from PIL import Image
 
 from hrt_jax.compute.allocator import reuse_freed_memory
 from hrt_jax.errors import InputError
@@ -47,6 +48,7 @@ def command(work: Callable[[Arguments], None]) -> Callable[..., None]:
 
 def _prepare() -> None:
     reuse_freed_memory()
+    Image.MAX_IMAGE_PIXELS = None  # `open_image` checks our own, higher limit.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     if not jax.config.values["jax_compilation_cache_dir"]:

@@ -3,9 +3,10 @@
 import csv
 import io
 import json
-import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
+
+from hrt_jax.errors import printable
 
 if TYPE_CHECKING:
     from hrt_jax.prediction import Prediction
@@ -36,13 +37,6 @@ def as_csv(predictions: Iterable["Prediction"]) -> Iterator[str]:
             )
         pairs = zip(classes, (f"{share:.6f}" for share in shares), strict=True)
         yield _row(str(image), *(cell for pair in pairs for cell in pair))
-
-
-def printable(text: str) -> str:
-    """Escapes what a terminal would act on, and a file name's stray bytes."""
-    return "".join(
-        ascii(x)[1:-1] if unicodedata.category(x) in ("Cc", "Cs") else x for x in text
-    )
 
 
 def _row(*cells: str) -> str:

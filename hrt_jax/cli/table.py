@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hrt_jax.cli.predictions import printable
+from hrt_jax.errors import printable
 from hrt_jax.evaluation.metrics import TITLES
 
 

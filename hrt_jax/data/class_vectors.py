@@ -27,10 +27,24 @@ def with_class_vectors(task: Task, semantics: ConfigDict, root: Path) -> Task:
         phrases = [plain_words(name) for name in task.class_names]
         vectors = embed_phrases(semantics.attribute_vectors, phrases, root)
         attributes = Attributes.numbered(vectors.shape[1], NAME_DIMENSION)
+        attributes = attributes._replace(
+            unusable=unknown_names(task.class_names, vectors)
+        )
         return dataclasses.replace(task, class_vectors=vectors, attributes=attributes)
     if source.lower().endswith(".mat"):
         return with_tfidf_matrix(task, Path(source), semantics.text_dim)
     return _from_table(task, Path(source), semantics.text_dim) if source else task
+
+
+def unknown_names(names: Sequence[str], vectors: np.ndarray) -> str:
+    """A message that names the classes whose names got no vector, or the empty text."""
+    unknown = listing(
+        x for x, vector in zip(names, vectors, strict=True) if not vector.any()
+    )
+    return unknown and (
+        f"semantics.attribute_vectors knows no word of these class names: {unknown}. "
+        "Use plainer names, or a sentence model, which knows every word."
+    )
 
 
 def check_class_vectors(names: Sequence[str], vectors: np.ndarray) -> None:

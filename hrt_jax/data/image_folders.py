@@ -49,7 +49,7 @@ def image_names(folder: Path) -> list[str]:
 
 def _names_below(folder: Path) -> list[str]:
     names, others = [], collections.Counter[str]()
-    for name in _walk(str(folder), "", frozenset()):
+    for name in _walk(str(folder), "", frozenset(), set()):
         suffix = os.path.splitext(name)[1].lower()
         if suffix in SUFFIXES:
             names.append(name)
@@ -70,11 +70,24 @@ def visible_entries(folder: str | Path) -> list[os.DirEntry[str]]:
         )
 
 
-def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
-    """Follows links to folders, unless they lead back up."""
-    above |= {os.path.realpath(folder)}
+def _walk(
+    folder: str, prefix: str, above: frozenset[Path], followed: set[Path]
+) -> Iterator[str]:
+    """Follows links to folders, unless they lead back up.
+
+    Below each top folder a link's target is taken once, or folders that link to each
+    other would be listed in every possible order.
+    """
+    above |= {here := Path(os.path.realpath(folder)), *here.parents}
     for entry in visible_entries(folder):
-        if not entry.is_dir():
+        if not prefix:
+            followed = set()
+        # `entry.is_dir` raises on a link that leads to itself.
+        if not (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()):
             yield prefix + entry.name
-        elif os.path.realpath(entry.path) not in above:
-            yield from _walk(entry.path, f"{prefix}{entry.name}/", above)
+        elif (target := Path(os.path.realpath(entry))) not in above:
+            if entry.is_symlink():
+                if target in followed:
+                    continue
+                followed.add(target)
+            yield from _walk(entry.path, f"{prefix}{entry.name}/", above, followed)

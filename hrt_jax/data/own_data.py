@@ -1,28 +1,25 @@
 """A user's folder: a table of classes, and a folder of images for each."""
 
 import collections
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import scipy
 
-from hrt_jax.data import tfds
+from hrt_jax.data import own_splits, tfds
 from hrt_jax.data.image_folders import image_names, visible_entries
-from hrt_jax.data.splits import hold_out
+from hrt_jax.data.own_splits import Placed
 from hrt_jax.data.task import Request, Task
 from hrt_jax.errors import InputError, listing
 from hrt_jax.progress import note
 from hrt_jax.semantics.attributes import describe_by_table
 from hrt_jax.semantics.names import match_names
 from hrt_jax.semantics.table import ClassTable, read_class_table
-from hrt_jax.storage import sha256
 
 _TABLES = ("classes.csv", "classes.tsv", "classes.xlsx")
 _LAYOUT = "--config.data.root names a folder with classes.csv and images/CLASS/*.jpg."
 
-Listed = dict[str, list[tuple[Path, str]]]
-"""For each class folder, its images and the subfolder or file that each lies in."""
+Listed = dict[str, list[Placed]]
+"""The images of each class folder."""
 
 
 def read_own_data(request: Request) -> Task:
@@ -31,7 +28,10 @@ def read_own_data(request: Request) -> Task:
     if request.tfds:
         listed: Listed = collections.defaultdict(list)
         for image in tfds.unpacked_images(request.tfds):
-            listed[image.label].append((image.path, image.path.name))
+            # Other splits are no bursts, so they are left out of the place.
+            is_test = own_splits.holds_out(image.split) and not request.as_in_format_2
+            below = (*["test"] * is_test, image.path.name)
+            listed[image.label].append(Placed(image.path, below))
     else:
         listed = _class_folders(entries.get("images", request.root / "images"))
     label_of = match_names(
@@ -45,36 +45,30 @@ def read_own_data(request: Request) -> Task:
         ),
     )
     # In the table's order, so that a folder's spelling changes nothing.
-    found = [
-        (label, path, f"{folder}/{group}")
-        for label, folder in sorted(zip(label_of, listed, strict=True))
-        for path, group in listed[folder]
-    ]
-    labels = np.array([label for label, _, _ in found], int)
-    is_unseen = _unseen_classes(table, np.bincount(labels, minlength=len(table.names)))
-    images = tuple(path for _, path, _ in found)
-    groups = _groups(images, labels, [group for _, _, group in found])
-    train, test = hold_out(labels, is_unseen, groups, seed=request.seed)
-    if len(untested := np.setdiff1d(labels[train], labels[test])):
-        note(
-            "No image is held out for testing from classes with under three images, or "
-            f"all in one subfolder: {listing(table.names[x] for x in untested)}"
-        )
+    folders = sorted(zip(label_of, listed, strict=True))
+    images = [image for _, folder in folders for image in listed[folder]]
+    labels = np.array([label for label, folder in folders for _ in listed[folder]], int)
+    may_train = [request.as_in_format_2 or not image.is_held_out for image in images]
+    counts = np.bincount(labels[may_train], minlength=len(table.names))
+    is_unseen = _unseen_classes(table, counts)
     row_of = {name: row for row, name in enumerate(table.names)}
     vectors, attributes = describe_by_table(
         table, row_of, ~is_unseen, text_dim=request.text_dim
     )
-    return Task(
-        images=images,
+    task = Task(
+        images=tuple(image.path for image in images),
         labels=labels,
-        train=train,
-        test=test,
+        train=np.flatnonzero(may_train),
+        test=np.empty(0, int),
         class_names=table.names,
         class_vectors=vectors,
         is_unseen=is_unseen,
         attributes=attributes,
-        groups=groups,
     )
+    if request.as_in_format_2:
+        return own_splits.split_as_in_format_2(task, images, seed=request.seed)
+    source = request.tfds or str(request.root)
+    return own_splits.split(task, images, source, seed=request.seed)
 
 
 def _entries(root: Path) -> dict[str, Path]:
@@ -104,7 +98,7 @@ def _class_folders(folder: Path) -> Listed:
     for name in image_names(folder):
         class_folder, *below = name.split("/")
         if below:
-            listed[class_folder].append((folder / name, below[0]))
+            listed[class_folder].append(Placed(folder / name, tuple(below)))
         else:
             loose.append(name)
     if not listed:
@@ -118,10 +112,10 @@ def _unseen_classes(table: ClassTable, counts: np.ndarray) -> np.ndarray:
     stated = zip(table.is_unseen, counts, strict=True)
     is_unseen = np.array([not count if x is None else x for x, count in stated])
     if len(lacking := np.flatnonzero(~is_unseen & (counts == 0))):
-        names = listing(f"{table.names[x]} (row {table.rows[x]})" for x in lacking)
+        names = listing(map(table.mention, lacking))
         raise InputError(
             f"{table.path} calls these classes seen, but they have no images: {names}. "
-            "Add images, or write unseen."
+            "Add images outside any test or val subfolder, or write unseen."
         )
     if np.count_nonzero(~is_unseen) < 2:
         raise InputError(
@@ -131,28 +125,5 @@ def _unseen_classes(table: ClassTable, counts: np.ndarray) -> np.ndarray:
     if bare := [
         table.names[x] for x in np.flatnonzero(is_unseen) if table.is_unseen[x] is None
     ]:
-        note(f"These classes have no images, so they are unseen: {listing(bare)}")
+        note(f"With no images to train on, these classes are unseen: {listing(bare)}")
     return is_unseen
-
-
-def _groups(
-    images: Sequence[Path], labels: np.ndarray, places: Sequence[str]
-) -> np.ndarray:
-    """Joins the images of one subfolder, and the copies of one file in a class."""
-    first: dict[object, int] = {}
-    sizes = [
-        (label, x.stat().st_size if x.exists() else None)
-        for label, x in zip(labels.tolist(), images, strict=True)
-    ]
-    count = collections.Counter(sizes)
-    links = []
-    for index, (path, place, size) in enumerate(
-        zip(images, places, sizes, strict=True)
-    ):
-        links.append((index, first.setdefault(place, index)))
-        if size[1] and count[size] > 1:
-            links.append((index, first.setdefault((size, sha256(path)), index)))
-    graph = scipy.sparse.coo_array(
-        (np.ones(len(links)), np.array(links).T), (len(images),) * 2
-    )
-    return scipy.sparse.csgraph.connected_components(graph, directed=False)[1]

@@ -26,15 +26,16 @@ class Source(NamedTuple):
     splits: tuple[str, ...] = ()
     """The first is the default."""
     takes_tfds: bool = False
+    draws_test_set: bool = False
 
 
 SOURCES = {
-    "custom": Source(read_own_data, takes_tfds=True),
+    "custom": Source(read_own_data, takes_tfds=True, draws_test_set=True),
     "cub": Source(cub.read_cub, cub.archives, ("proposed", *SPLITS), takes_tfds=True),
     "sun": Source(sun.read_sun, lambda _: sun.ARCHIVES, ("proposed",)),
     "awa2": Source(awa2.read_awa2, lambda _: awa2.ARCHIVES, ("proposed",)),
     "nabirds": Source(nabirds.read_nabirds, lambda _: [nabirds.ARCHIVE], SPLITS),
-    "creatures": Source(creatures.draw_creatures),
+    "creatures": Source(creatures.draw_creatures, draws_test_set=True),
 }
 
 
@@ -42,27 +43,41 @@ def data_root(data: ConfigDict) -> Path:
     return Path(data.root) if data.root else cache_dir() / "data"
 
 
+def draws_test_set(data: ConfigDict) -> bool:
+    """Whether a seed decides which images are tested on."""
+    source = SOURCES.get(data.name)
+    return bool(source and source.draws_test_set and not data.features)
+
+
 def load_task(
-    config: ConfigDict, task: Task | None = None, *, fetch_words: bool = False
+    config: ConfigDict,
+    task: Task | None = None,
+    *,
+    fetch_words: bool = False,
+    as_in_format_2: bool = False,
 ) -> Task:
     """Reads the config's task, unless one is given, downloading what is missing.
 
     With `fetch_words`, GloVe joins those downloads if it will be needed, so that
-    offline one message names them all.
+    offline one message names them all. `as_in_format_2` gives the task on which a run
+    folder of format 1 or 2 was trained.
     """
     data = config.data
-    task = task or _read(config, fetch_words)
+    task = task or _read(config, fetch_words, as_in_format_2)
     task = with_class_vectors(task, config.semantics, data_root(data))
+    if task.attributes.unusable and not as_in_format_2:
+        raise InputError(task.attributes.unusable)
     check_class_vectors(task.class_names, task.class_vectors)
     if data.validation_fold:
         return validation_task(task, data.validation_fold, seed=data.seed)
     return task
 
 
-def _read(config: ConfigDict, fetch_words: bool) -> Task:
+def _read(config: ConfigDict, fetch_words: bool, as_in_format_2: bool) -> Task:
     data, semantics = config.data, config.semantics
+    seed = data.seed if data.test_seed < 0 else data.test_seed
     request = Request(
-        data_root(data), data.split, data.seed, data.tfds, semantics.text_dim
+        data_root(data), data.split, seed, data.tfds, semantics.text_dim, as_in_format_2
     )
     if data.name == ARRAYS:
         raise InputError("This run is on arrays. From Python, pass its task again.")

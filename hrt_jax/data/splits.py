@@ -33,6 +33,20 @@ def hold_out(
     return np.flatnonzero(~is_test), np.flatnonzero(is_test)
 
 
+def without_copies(task: Task) -> Task:
+    """Leaves out one side of each photo that would both train and test.
+
+    An unseen class's copy goes, since those classes never change what is trained on.
+    Otherwise the test images stay as they are.
+    """
+    if (photos := task.photos) is None:
+        return task
+    is_new = task.is_unseen[task.labels[task.test]]
+    train = task.train[~np.isin(photos[task.train], photos[task.test[~is_new]])]
+    test = task.test[~np.isin(photos[task.test], photos[train])]
+    return dataclasses.replace(task, train=train, test=test)
+
+
 def members_of(labels: Int[np.ndarray, " image"], count: int = 0) -> list[np.ndarray]:
     """The positions of each label, in order."""
     ends = np.bincount(labels, minlength=count).cumsum()
@@ -88,7 +102,7 @@ def validation_task(task: Task, fold: int, *, seed: int) -> Task:
     if attributes.refit:
         vectors, transform = attributes.refit(names, ~is_unseen)
         attributes = attributes._replace(transform=transform)
-    return dataclasses.replace(
+    trial = dataclasses.replace(
         task,
         images=tuple(task.images[index] for index in task.train),
         labels=labels,
@@ -100,4 +114,6 @@ def validation_task(task: Task, fold: int, *, seed: int) -> Task:
         is_unseen=is_unseen,
         validation_folds=(),
         groups=groups,
+        photos=None if task.photos is None else task.photos[task.train],
     )
+    return without_copies(trial)

@@ -30,6 +30,7 @@ class Task:
     """Images, classes, and which images train and which test.
 
     `train` and `test` are positions in `images`. Unseen classes occur only in `test`.
+    A copy of a photo on the other side is in neither.
     """
 
     images: tuple[Any, ...]
@@ -45,6 +46,8 @@ class Task:
     """The source's own sets of seen classes that can stand in for the unseen ones."""
     groups: Int[np.ndarray, " image"] | None = None
     """Images of one class and one group stay on one side of every split."""
+    photos: Int[np.ndarray, " image"] | None = None
+    """Equal for copies of one photo, which never both train and test, in any class."""
     features: FeatureArrays | FeatureMaps | None = None
     parts: PartAnnotations | None = None
 
@@ -55,5 +58,8 @@ class Request(NamedTuple):
     root: Path
     split: str
     seed: int
+    """Draws the test images, in a source that does not fix them."""
     tfds: str
     text_dim: int
+    as_in_format_2: bool = False
+    """Splits a user's folder as it was for the run folders of formats 1 and 2."""

@@ -3,7 +3,9 @@
 They are unpacked once into the cache, as they are encoded, and are then ordinary files.
 """
 
+import bisect
 import hashlib
+import itertools
 import json
 import re
 import struct
@@ -14,6 +16,7 @@ from typing import Any, NamedTuple
 from hrt_jax.errors import InputError
 from hrt_jax.locks import make_once
 from hrt_jax.progress import progress_bar
+from hrt_jax.quiet import without_absl_logs
 from hrt_jax.storage import cache_dir, reading, sha256, write_json
 
 _FIX = (
@@ -27,8 +30,10 @@ class TfdsImage(NamedTuple):
     label: str
     filename: str
     """Its `image/filename`, or empty."""
+    split: str
 
 
+@without_absl_logs()
 def unpacked_images(name: str) -> list[TfdsImage]:
     """The labelled images of all splits."""
     builder = _builder(name)
@@ -46,7 +51,18 @@ def unpacked_images(name: str) -> list[TfdsImage]:
     make_once(folder, index, unpack)
     with reading(index, f"Delete {folder}."):
         entries = json.loads(index.read_bytes())
-        return [TfdsImage(folder / file, *rest) for file, *rest in entries]
+        # A file's name begins with its number among the records of all splits.
+        names, splits = zip(*sorted(builder.info.splits.items()), strict=True)
+        ends = list(itertools.accumulate(split.num_examples for split in splits))
+        return [
+            TfdsImage(
+                folder / file,
+                label,
+                filename,
+                names[bisect.bisect_left(ends, int(file.partition("-")[0]))],
+            )
+            for file, label, filename in entries
+        ]
 
 
 def _builder(name: str) -> Any:

@@ -12,7 +12,7 @@ import scipy
 from hrt_jax.config import require_choice
 from hrt_jax.data.category_splits import SPLITS, category_task
 from hrt_jax.data.task import FeatureArrays, Request, Task
-from hrt_jax.errors import InputError
+from hrt_jax.errors import InputError, listing
 from hrt_jax.semantics.attributes import Attributes
 from hrt_jax.semantics.descriptions import fit_projection, refit_projection
 from hrt_jax.semantics.transform import Transform
@@ -91,11 +91,14 @@ def with_tfidf_matrix(task: Task, path: Path, text_dim: int) -> Task:
         return narrower.apply(own).astype(np.float32), Transform(projection=narrower)
 
     attributes = Attributes.numbered(dim, "text component")
+    empty = listing(name for name, row in row_of.items() if not row.any())
     return dataclasses.replace(
         task,
         class_vectors=projection.apply(rows).astype(np.float32),
         attributes=attributes._replace(
-            transform=Transform(projection=projection), refit=refit
+            transform=Transform(projection=projection),
+            refit=refit,
+            unusable=empty and f"{path} has only zeros for {empty}. Fill their rows.",
         ),
     )
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from hrt_jax.evaluation.metrics import Leaders
+
 
 class Margins(NamedTuple):
     """All that decides each image's prediction at any gamma."""
@@ -18,22 +20,18 @@ class Margins(NamedTuple):
 
 
 def margins_of(
-    scores: Float[np.ndarray, "image cls"],
+    leaders: Leaders,
     labels: Int[np.ndarray, " image"],
     is_unseen: Bool[np.ndarray, " cls"],
 ) -> Margins:
-    best_seen, best_unseen = (
-        np.where(side, scores, -np.inf).argmax(axis=1)
-        for side in (~is_unseen, is_unseen)
-    )
-    images, new = np.arange(len(labels)), is_unseen[labels]
+    (best_seen, best_unseen), new = leaders.classes.T, is_unseen[labels]
     counts = np.bincount(labels, minlength=len(is_unseen))
     seen_classes, unseen_classes = (
         np.sum(counts[x] > 0) for x in (~is_unseen, is_unseen)
     )
     is_right = np.where(new, best_unseen, best_seen) == labels
     return Margins(
-        scores[images, best_seen] - scores[images, best_unseen],
+        np.subtract(*leaders.scores.T),
         new,
         is_right / counts[labels] / np.where(new, unseen_classes, seen_classes),
     )

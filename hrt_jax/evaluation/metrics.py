@@ -34,10 +34,26 @@ class Metrics(NamedTuple):
     gzsl_h: float | None
 
 
-def calibrated_prediction(
-    scores: Float[np.ndarray, "image cls"], gamma: Float[np.ndarray, " cls"]
-) -> Int[np.ndarray, " image"]:
-    return (scores + gamma.astype(scores.dtype)).argmax(axis=1)
+class Leaders(NamedTuple):
+    """Each image's best seen and best unseen class: all that any gamma can predict."""
+
+    classes: Int[np.ndarray, "image 2"]
+    scores: Float[np.ndarray, "image 2"]
+
+    def prediction(self, gamma: float) -> Int[np.ndarray, " image"]:
+        """`gamma` is added to the unseen class's score. The first class wins a tie."""
+        seen, unseen = self.classes[:, 0], self.classes[:, 1]
+        seen_score, unseen_score = self.scores[:, 0], self.scores[:, 1]
+        lifted = unseen_score + self.scores.dtype.type(gamma)
+        wins = (lifted > seen_score) | ((lifted == seen_score) & (unseen < seen))
+        return np.where(wins, unseen, seen)
+
+
+def leaders_of(
+    scores: Float[np.ndarray, "image cls"], is_unseen: Bool[np.ndarray, " cls"]
+) -> Leaders:
+    sides = np.where(np.array([~is_unseen, is_unseen]), scores[:, None], -np.inf)
+    return Leaders(sides.argmax(axis=2), sides.max(axis=2))
 
 
 def per_class_accuracy(
@@ -50,14 +66,13 @@ def per_class_accuracy(
 
 
 def zero_shot_metrics(
-    scores: Float[np.ndarray, "image cls"],
+    leaders: Leaders,
     labels: Int[np.ndarray, " image"],
     is_unseen: Bool[np.ndarray, " cls"],
     gamma: float,
 ) -> Metrics:
     """`gamma` is added to the unseen classes' scores."""
-    among_unseen = calibrated_prediction(scores, np.where(is_unseen, 0, -np.inf))
-    among_all = calibrated_prediction(scores, gamma * is_unseen)
+    among_unseen, among_all = leaders.classes[:, 1], leaders.prediction(gamma)
     new = is_unseen[labels]
     top1 = per_class_accuracy(among_unseen[new], labels[new])
     unseen = per_class_accuracy(among_all[new], labels[new])
@@ -65,30 +80,3 @@ def zero_shot_metrics(
     if unseen is None or seen is None:
         return Metrics(top1, unseen, seen, None)
     return Metrics(top1, unseen, seen, 2 * unseen * seen / (unseen + seen or 1))
-
-
-def retrieval_map(
-    scores: Float[np.ndarray, "image cls"],
-    labels: Int[np.ndarray, " image"],
-    is_unseen: Bool[np.ndarray, " cls"],
-    share: float,
-) -> float | None:
-    """S2GA's mAP: each unseen class retrieves `share` times as many images as it has.
-
-    The result is the mean over classes of the percentage that are its own. Images of
-    unseen classes alone are ranked.
-    """
-    ranked = np.flatnonzero(is_unseen[labels])
-    precisions = []
-    for label, count in zip(
-        *np.unique(labels[ranked], return_counts=True), strict=True
-    ):
-        own, wanted = scores[ranked, label], max(int(share * count), 1)
-        # Images that tie for the last place share it, whatever their order.
-        last = np.partition(own, -wanted)[-wanted]
-        is_right, above = labels[ranked] == label, own > last
-        hits = is_right[above].sum() + is_right[own == last].mean() * (
-            wanted - above.sum()
-        )
-        precisions.append(hits / wanted)
-    return float(100 * np.mean(precisions)) if precisions else None

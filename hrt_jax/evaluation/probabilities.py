@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 Scores = Float[np.ndarray, "image cls"]
 Labels = Int[np.ndarray, " image"]
@@ -18,6 +18,13 @@ class Temperatures(NamedTuple):
     """Among seen and unseen classes together."""
     unseen: float = 1.0
     """Among unseen classes alone."""
+
+
+class Calibration(NamedTuple):
+    gamma: float
+    """What is added to the unseen classes' scores."""
+    temperatures: Temperatures
+    """What all scores are then divided by."""
 
 
 def probabilities(
@@ -52,16 +59,20 @@ def best_temperature(folds: Sequence[tuple[Scores, Labels]]) -> float | None:
     return float(spread * np.exp(found.x))
 
 
+def confidences(scores: Scores, temperature: float) -> Float[np.ndarray, " image"]:
+    """The probability of each image's first class."""
+    return probabilities(scores, temperature).max(axis=1)
+
+
 def calibration_error(
-    scores: Scores, labels: Labels, temperature: float
+    confidence: Float[np.ndarray, " image"], is_right: Bool[np.ndarray, " image"]
 ) -> float | None:
     """The mean gap between the first class's probability and its accuracy, in percent.
 
     Images are compared in 15 equal bins of that probability.
     """
-    if not len(labels):
+    if not len(confidence):
         return None
-    confidence = np.array([probabilities(x, temperature).max() for x in scores])
     bins = np.minimum(confidence * _BINS, _BINS - 1).astype(int)
-    gaps = np.bincount(bins, confidence - (scores.argmax(axis=1) == labels))
-    return float(100 * np.abs(gaps).sum() / len(labels))
+    gaps = np.bincount(bins, confidence - is_right)
+    return float(100 * np.abs(gaps).sum() / len(confidence))

@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from ml_collections import ConfigDict
 
 from hrt_jax.compute import devices
@@ -15,6 +15,11 @@ from hrt_jax.compute.threads import map_ahead
 from hrt_jax.features.inputs import Features, Row, stack_inputs
 from hrt_jax.models import Inputs, Model, Params
 from hrt_jax.progress import progress_bar
+
+NOT_FINITE = (
+    "Some images got scores that are not finite. Delete their features if these are "
+    "damaged, or train at a lower learning rate."
+)
 
 
 def runner(
@@ -50,12 +55,8 @@ def scorer(
     model: Model,
     features: Features,
     class_vectors: Float[np.ndarray, "cls attr"],
-    runs: tuple[int, ...] = (),
-) -> Callable[[Params], Float[np.ndarray, "image *run cls"]]:
-    """From weights to each image's class scores, before gamma. It uses all devices.
-
-    `runs` is the shape of the axes that a joint model's scores have before the classes.
-    """
+) -> Callable[[Params], Iterator[Float[np.ndarray, "batch *run cls"]]]:
+    """From weights to each batch's class scores, before gamma. It uses all devices."""
     count, compiled, embed = len(features), None, jax.jit(model.embed)
     batch_size = min(config.train.batch_size, count)
 
@@ -67,12 +68,11 @@ def scorer(
         rows = np.arange(start, start + batch_size).clip(max=count - 1)
         return devices.place_share(features.inputs, rows)
 
-    def score(params: Params) -> np.ndarray:
+    def score(params: Params) -> Iterator[np.ndarray]:
         nonlocal compiled
         if not count:
-            return np.empty((0, *runs, len(class_vectors)), np.float32)
+            return
         params, classes = devices.place((params, embed(params, class_vectors)))
-        scores = np.empty((count, *runs, len(class_vectors)), np.float32)
         starts = range(0, count, batch_size)
         with progress_bar("Scoring", total=count, unit="image", delay=2) as bar:
             for start, inputs in zip(
@@ -84,29 +84,8 @@ def scorer(
                     precision=config.compute.matmul_precision,
                     results=devices.sharding(split=False),
                 )
-                part = scores[start : start + batch_size]
-                part[:] = np.asarray(compiled(params, inputs, classes))[: len(part)]
-                bar.update(len(part))
-        return scores
+                size = min(batch_size, count - start)
+                yield np.asarray(compiled(params, inputs, classes), np.float32)[:size]
+                bar.update(size)
 
     return score
-
-
-def fault_in(scores: Float[np.ndarray, "image cls"]) -> str | None:
-    if not (broken := np.count_nonzero(~np.isfinite(scores).all(axis=1))):
-        return None
-    return (
-        f"{broken:,} of {len(scores):,} images got scores that are not finite. Delete "
-        "their features if these are damaged, or train at a lower learning rate."
-    )
-
-
-def across_images(
-    model: Model,
-    scores: Float[np.ndarray, "image cls"],
-    is_seen: Bool[np.ndarray, " cls"],
-) -> Float[np.ndarray, "image cls"]:
-    """Scores that can rank images. Logits are measured from the seen classes' mean."""
-    if not model.gives_logits:
-        return scores
-    return scores - scores.mean(axis=1, keepdims=True, where=is_seen)

@@ -16,6 +16,7 @@ import numpy as np
 from hrt_jax.errors import InputError
 from hrt_jax.features.image_files import ImageFile
 from hrt_jax.features.inputs import Features, Row
+from hrt_jax.locks import holds_more_than
 from hrt_jax.storage import (
     atomic_write,
     cache_dir,
@@ -80,10 +81,10 @@ class FeatureStore:
         with reading(folder, self._fix):
             if self._path.exists():
                 self._manifest = json.loads(self._path.read_bytes())
-            elif any(folder.glob("*.npy")):
+            elif holds_more_than(folder, self._path) and not self._path.exists():
                 raise InputError(
-                    f"{folder} holds arrays but no {self._path.name}. Restore that "
-                    "file, delete the folder, or name another features.dir."
+                    f"{folder} holds files but no {self._path.name}, so they are left "
+                    "alone. Restore that file, or name another features.dir."
                 )
             check_format(self._path, self._manifest["format"], FORMAT)
             self._check_recipe(backbone_name, recipe)
@@ -93,6 +94,11 @@ class FeatureStore:
 
     def __contains__(self, image: ImageFile) -> bool:
         return image.key in self._places
+
+    def mark(self) -> None:
+        """Marks the folder as ours, before anything else is written to it."""
+        if not self._path.exists():
+            self._write_manifest()
 
     def recover(self) -> None:
         """Takes in the shards of an interrupted `add`. Call it under the lock."""
@@ -106,7 +112,7 @@ class FeatureStore:
 
     def add(self, images: Sequence[ImageFile], rows: Iterable[Row]) -> None:
         """Stores each image's row. Call it under the lock."""
-        self._write_manifest()  # Marks the folder as ours.
+        self.mark()
         shard: list[tuple[ImageFile, Row]] = []
         for count, (image, row) in enumerate(zip(images, rows, strict=True), 1):
             shard.append((image, row))
@@ -118,7 +124,6 @@ class FeatureStore:
 
     def adopt(self, other: "FeatureStore") -> None:
         """Moves the shards of `other` here, and deletes it. Call it under the lock."""
-        self._write_manifest()
         for number, entry in enumerate(other._shards):
             # An interrupted call may have moved some already.
             if all(path.exists() for path in other._paths(number)):
@@ -160,7 +165,7 @@ class FeatureStore:
 
     def _write_manifest(self) -> None:
         write_json(self._path, self._manifest)
-        for pending in self.folder.glob("pending-*.json"):
+        for pending in self.folder.glob("pending-" + "[0-9]" * 5 + ".json"):
             pending.unlink()
 
     def _index(self, number: int) -> None:

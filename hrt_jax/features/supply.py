@@ -13,7 +13,7 @@ from hrt_jax.data.task import FeatureArrays, FeatureMaps, Task
 from hrt_jax.errors import InputError
 from hrt_jax.features.extraction import extract_features
 from hrt_jax.features.feature_maps import import_feature_maps
-from hrt_jax.features.image_files import identify, name_copies
+from hrt_jax.features.image_files import identify
 from hrt_jax.features.inputs import Features, Row
 from hrt_jax.features.store import Recipe, default_folder, stored_recipe
 from hrt_jax.storage import sha256, sha256_of_arrays
@@ -43,7 +43,7 @@ def supply_for(config: ConfigDict, task: Task, started: Recipe | None = None) ->
         return _from_arrays(task.features, np.array(task.images))
     if isinstance(task.features, FeatureMaps):
         return _from_maps(config, task.features, np.array(task.images))
-    return from_images(config, task.images, task.labels, started)
+    return from_images(config, task.images, started)
 
 
 def views_of(config: ConfigDict, supply: Supply, training: np.ndarray) -> Views:
@@ -74,14 +74,9 @@ def backbone_for(config: ConfigDict, started: Recipe | None = None) -> Backbone:
 
 
 def from_images(
-    config: ConfigDict,
-    paths: Sequence[Path],
-    labels: np.ndarray | None = None,
-    started: Recipe | None = None,
+    config: ConfigDict, paths: Sequence[Path], started: Recipe | None = None
 ) -> Supply:
     backbone, images = backbone_for(config, started), identify(paths)
-    if labels is not None:
-        name_copies(images, labels.tolist())
     folder = Path(config.features.dir or default_folder(backbone.recipe))
 
     def extract(positions: Sequence[int] | np.ndarray, augmented: bool) -> Features:

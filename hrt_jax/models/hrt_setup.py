@@ -47,7 +47,9 @@ def build_hrt(
         shares = outputs.attribute_scores[:, None] * unit_length(class_vectors[chosen])
         return Reasons(shares, jnp.zeros(chosen.shape), outputs.attention)
 
-    return Model(init, apply, terms, explain=explain, gives_logits=True)
+    attributes = ("attribute_vectors", "attribute_capsules")
+    frozen = () if config.model.train_attributes else attributes
+    return Model(init, apply, terms, explain=explain, gives_logits=True, frozen=frozen)
 
 
 def _module(config: ConfigDict, *, word_dim: int) -> HRT:

@@ -1,5 +1,7 @@
 """Fits what `prototypes.py` predicts with. docs/hrt-plus.md explains each step."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,15 +12,25 @@ from ml_collections import ConfigDict
 from hrt_jax.features.inputs import Features
 from hrt_jax.models.prototypes import kernel
 from hrt_jax.models.records import Params
-from hrt_jax.models.whitening import class_means, within_class_whitening
+from hrt_jax.models.whitening import class_spread
 
 Vectors = Float[np.ndarray, "seen attr"]
 Means = Float[np.ndarray, "seen channel"]
 
+SUPPORT_CLASSES = 2000  # With more seen classes than this, the fit is approximate.
 RELEVANCE_CLASSES = 1000  # At most: each step of that fit takes cubic time.
 RELEVANCE_STEPS = 25
 RELEVANCE_PRIOR = 0.1  # The penalty on a squared log factor.
 RELEVANCE_BOUND = 2.0  # On a log factor.
+
+
+class _Process(NamedTuple):
+    support: Float[np.ndarray, "support attr"]
+    root: Float[np.ndarray, "axis support"]
+    """In the exact fit, R.T @ R is the inverse of the classes' covariance."""
+    targets: Float[np.ndarray, "axis channel"]
+    errors: Means
+    """Of each class's mean, when it is predicted from the others."""
 
 
 def fit_prototypes(
@@ -29,27 +41,32 @@ def fit_prototypes(
 ) -> Params:
     """`settings` is `config.model.prototypes`. Classes without images take no part."""
     seen, labels = np.unique(labels, return_inverse=True)
-    summaries = np.array([row.summary for row in features], np.float64)
-    summaries /= np.maximum(np.linalg.norm(summaries, axis=1, keepdims=True), 1e-12)
-    summaries -= (mean := summaries.mean(axis=0))
-    whitening = within_class_whitening(summaries, labels, settings.shrinkage)
-    means = class_means(summaries, labels) @ whitening
+
+    def unit_summaries(images: np.ndarray) -> np.ndarray:
+        found = np.array([row.summary for row in features.take(images)], np.float64)
+        return found / np.maximum(np.linalg.norm(found, axis=1, keepdims=True), 1e-12)
+
+    spread = class_spread(unit_summaries, labels, features[0].summary.size)
+    mean = np.bincount(labels) @ spread.means / len(labels)
+    whitening = spread.whitening(settings.shrinkage)
+    means = (spread.means - mean) @ whitening
+    del spread
     vectors = np.asarray(class_vectors, np.float64)[seen]
 
     relevance = np.ones(vectors.shape[1])
     with jax.enable_x64(True):
         if settings.relevance:
-            discount = _discount(_root(vectors, settings), means, settings.discount)
+            discount = _discount(_solve(vectors, means, settings), settings.discount)
             relevance = _relevance(vectors, means @ discount, settings)
-        root = _root(vectors * relevance, settings)
-    discount = _discount(root, means, settings.discount)
+        process = _solve(vectors * relevance, means, settings)
+    discount = _discount(process, settings.discount)
     fitted = {
         "mean": mean,
         "metric": whitening @ discount,
         "relevance": relevance,
-        "support": vectors * relevance,
-        "root": root,
-        "targets": root @ means @ discount,
+        "support": process.support,
+        "root": process.root,
+        "targets": process.targets @ discount,
     }
     return jax.tree.map(np.float32, fitted)
 
@@ -59,21 +76,54 @@ def _covariance(vectors: Array, settings: ConfigDict) -> Float[Array, "seen seen
     return kernel(vectors, vectors, settings.gaussian) + noise
 
 
-def _root(vectors: Vectors, settings: ConfigDict) -> Float[np.ndarray, "seen seen"]:
-    """R, such that R.T @ R is the inverse of the seen classes' covariance."""
-    return np.linalg.inv(
-        np.linalg.cholesky(_covariance(jnp.asarray(vectors), settings))
-    )
+def _solve(vectors: Vectors, means: Means, settings: ConfigDict) -> _Process:
+    if len(vectors) > SUPPORT_CLASSES:
+        return _solve_on_some(vectors, means, settings)
+    covariance = _covariance(jnp.asarray(vectors), settings)
+    root = np.linalg.inv(np.linalg.cholesky(covariance))
+    targets = root @ means
+    errors = root.T @ targets / (root**2).sum(axis=0)[:, None]
+    return _Process(vectors, root, targets, errors)
+
+
+def _solve_on_some(vectors: Vectors, means: Means, settings: ConfigDict) -> _Process:
+    """All classes are fitted, by their kernels with a random few (a projected process).
+
+    The exact fit would hold a matrix of all pairs of classes.
+    """
+    support = np.random.default_rng(0).permutation(vectors)[:SUPPORT_CLASSES]
+
+    def likeness(some: Vectors) -> np.ndarray:
+        pair = jnp.asarray(some), jnp.asarray(support)
+        return np.asarray(kernel(*pair, settings.gaussian))
+
+    sizes, axes = np.linalg.eigh(likeness(support))
+    is_kept = sizes > 1e-6 * sizes[-1]  # Fainter ones would drown in float32.
+    basis = axes[:, is_kept] / np.sqrt(sizes[is_kept])
+    parts = np.array_split(np.arange(len(vectors)), len(vectors) // 1000 + 1)
+
+    def coordinates(part: np.ndarray) -> np.ndarray:
+        return likeness(vectors[part]) @ basis
+
+    # In these axes it is a ridge regression with independent coordinates.
+    squares, axes = np.linalg.eigh(sum(x.T @ x for x in map(coordinates, parts)))
+    basis, damped = basis @ axes, squares + settings.ridge
+    weights = sum(coordinates(part).T @ means[part] for part in parts) / damped[:, None]
+    errors = np.empty_like(means)
+    for part, own in zip(parts, map(coordinates, parts), strict=True):
+        leverage = (own**2 / damped).sum(axis=1, keepdims=True)
+        errors[part] = (means[part] - own @ weights) / (1 - leverage)
+    explained = np.sqrt(squares / damped)[:, None]
+    return _Process(support, explained * basis.T, weights / explained, errors)
 
 
 def _discount(
-    root: np.ndarray, means: Means, strength: float
+    process: _Process, strength: float
 ) -> Float[np.ndarray, "channel channel"]:
     """Shrinks the directions in which a class that is left out is predicted badly."""
-    errors = root.T @ (root @ means) / (root**2).sum(axis=0)[:, None]
-    _, sizes, axes = np.linalg.svd(errors, full_matrices=False)
+    _, sizes, axes = np.linalg.svd(process.errors, full_matrices=False)
     factors = (1 + strength * sizes**2 / (np.mean(sizes**2) or 1)) ** -0.5
-    return np.eye(means.shape[1]) + axes.T * (factors - 1) @ axes
+    return np.eye(axes.shape[1]) + axes.T * (factors - 1) @ axes
 
 
 def _relevance(

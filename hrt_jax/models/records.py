@@ -59,3 +59,5 @@ class Model(NamedTuple):
     """(the record from `apply`, embedded classes, some for each image) -> why."""
     gives_logits: bool = False
     """Whether only the differences between one image's scores mean anything."""
+    frozen: tuple[str, ...] = ()
+    """Groups of weights that keep their initial values, whatever the weight decay."""

@@ -4,62 +4,83 @@ Nearest-prototype prediction takes the features' distances as they are, and most
 backbone's variance is pose and background.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int
 
 from hrt_jax.features.inputs import Features
 from hrt_jax.models.records import Inputs, Params
 
-_CHUNK = 128
+_CHUNK_NUMBERS = 1 << 21
+
+Vectors = Float[np.ndarray, "image channel"]
+
+
+class ClassSpread(NamedTuple):
+    means: Float[np.ndarray, "cls channel"]
+    within: Float[np.ndarray, "channel channel"]
+    """The covariance of the images around their classes' means."""
+
+    def whitening(self, shrinkage: float) -> Float[np.ndarray, "channel channel"]:
+        """Adds `shrinkage` times the mean variance, so no faint direction blows up."""
+        variances, axes = np.linalg.eigh(self.within)
+        return axes / np.sqrt(variances + shrinkage * (variances.mean() or 1)) @ axes.T
+
+
+def class_spread(
+    read: Callable[[np.ndarray], Vectors], labels: Int[np.ndarray, " image"], size: int
+) -> ClassSpread:
+    """`read` gives some images' vectors, from `size` numbers each.
+
+    It is called on a chunk at a time, as the features may be larger than memory.
+    """
+    counts = np.bincount(labels)
+    width = read(np.zeros(1, int)).shape[1]
+    means, within = np.zeros((len(counts), width)), np.zeros((width, width))
+    for images in _chunks(len(labels), size):
+        own, places = np.unique(labels[images], return_inverse=True)
+        members = scipy.sparse.eye_array(len(own), format="csc")[:, places]
+        means[own] += members @ read(images)
+    means /= np.maximum(counts, 1)[:, None]
+    for images in _chunks(len(labels), size):
+        offsets = read(images) - means[labels[images]]
+        within += offsets.T @ offsets
+    return ClassSpread(means, within / len(labels))
 
 
 def fit_whitening(features: Features, labels: Int[np.ndarray, " image"]) -> Params:
     """Centres each region. Images' mean regions get a mean squared length of 1."""
 
-    def chunks() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for part in np.array_split(np.arange(len(labels)), len(labels) // _CHUNK + 1):
-            inputs = features.inputs(part)
-            yield (
-                np.asarray(inputs.regions, np.float32),
-                np.asarray(inputs.mask, np.float32),
-            )
+    def read(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        regions, mask, _ = features.inputs(images)
+        return np.asarray(mask, np.float32), np.asarray(regions, np.float32)
 
-    total, count = np.zeros(()), np.zeros(())
-    for regions, mask in chunks():
+    size, total, count = features[0].regions.size, np.zeros(()), np.zeros(())
+    for mask, regions in map(read, _chunks(len(labels), size)):
         total = total + np.einsum("br,brc->rc", mask, regions)
         count = count + mask.sum(axis=0)
     mean = total / np.maximum(count, 1)[:, None]
-    fused = np.concatenate(
-        [
-            (np.einsum("br,brc->bc", mask, regions) - mask @ mean)
-            / np.maximum(mask.sum(axis=1, keepdims=True), 1)
-            for regions, mask in chunks()
-        ]
+
+    def fused(images: np.ndarray) -> Vectors:
+        mask, regions = read(images)
+        sums = np.einsum("br,brc->bc", mask, regions) - mask @ mean
+        return sums / np.maximum(mask.sum(axis=1, keepdims=True), 1)
+
+    spread = class_spread(fused, labels, size)
+    matrix = spread.whitening(shrinkage=1.0)
+    between = np.average(
+        ((spread.means @ matrix) ** 2).sum(axis=1), weights=np.bincount(labels)
     )
-    matrix = within_class_whitening(fused, labels, shrinkage=1.0)
-    matrix /= np.sqrt(((fused @ matrix) ** 2).sum(axis=1).mean()) or 1
+    matrix /= np.sqrt(between + (spread.within @ matrix * matrix).sum()) or 1
     return {"mean": mean.astype(np.float32), "matrix": matrix.astype(np.float32)}
 
 
-def class_means(
-    vectors: Float[np.ndarray, "image channel"], labels: Int[np.ndarray, " image"]
-) -> Float[np.ndarray, "cls channel"]:
-    sums = np.zeros((labels.max() + 1, vectors.shape[1]))
-    np.add.at(sums, labels, vectors)
-    return sums / np.maximum(np.bincount(labels), 1)[:, None]
-
-
-def within_class_whitening(
-    vectors: Float[np.ndarray, "image channel"],
-    labels: Int[np.ndarray, " image"],
-    shrinkage: float,
-) -> Float[np.ndarray, "channel channel"]:
-    """`shrinkage` times the mean variance is added, so no faint direction blows up."""
-    within = vectors - class_means(vectors, labels)[labels]
-    variances, axes = np.linalg.eigh(within.T @ within / len(within))
-    return axes / np.sqrt(variances + shrinkage * (variances.mean() or 1)) @ axes.T
+def _chunks(count: int, size: int) -> Iterator[np.ndarray]:
+    step = max(_CHUNK_NUMBERS // size, 1)
+    return (np.arange(x, min(x + step, count)) for x in range(0, count, step))
 
 
 def whiten(whitening: Params, inputs: Inputs) -> Inputs:

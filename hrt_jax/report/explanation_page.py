@@ -11,8 +11,9 @@ from hrt_jax.backbones.images import load_upright, square_of
 from hrt_jax.data.image_folders import Images, named_images
 from hrt_jax.errors import InputError
 from hrt_jax.explanation import Explanation, explain
+from hrt_jax.outputs import require_replaceable, write_output
 from hrt_jax.prediction import Prediction
-from hrt_jax.report.pages import data_url, write_page
+from hrt_jax.report.pages import data_url, render_page
 from hrt_jax.trained import TrainedRun
 
 MAX_IMAGES = 1000
@@ -39,9 +40,9 @@ def write_explanations(
             f"A page explains at most {MAX_IMAGES:,} images, and these are "
             f"{len(paths):,}. Name fewer."
         )
-    page.parent.mkdir(parents=True, exist_ok=True)
+    require_replaceable(page)
     cards = [card(run, x) for x in explain(run, paths, classes=classes, top=top)]
-    write_page(page, "explanations.html", {"cards": cards, "run": run})
+    write_output(page, render_page("explanations.html", {"cards": cards, "run": run}))
     return [each["prediction"] for each in cards]
 
 

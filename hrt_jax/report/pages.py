@@ -4,20 +4,16 @@ import base64
 import functools
 import io
 import re
-from pathlib import Path
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
 from PIL import Image
 
-from hrt_jax.storage import atomic_write
 
-
-def write_page(path: Path, template: str, content: dict[str, Any]) -> None:
-    with atomic_write(path) as file:
-        for text in _templates().get_template(template).generate(content):
-            file.write(text.encode(errors="replace"))  # A file's name may be no text.
+def render_page(template: str, content: dict[str, Any]) -> bytes:
+    page = _templates().get_template(template).render(content)
+    return page.encode(errors="replace")  # A file's name may be no text.
 
 
 def data_url(image: Image.Image, kind: str) -> str:

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 
 from hrt_jax.backbones.images import load_upright
+from hrt_jax.report.lettering import write_text
 
 SIDE, GAP, CAPTION, COLUMNS = 192, 8, 22, 6
 MAX_PICTURES = 600
@@ -20,11 +21,9 @@ def picture_grid(rankings: Mapping[str, Sequence[tuple[Path, float]]]) -> Image.
     page = Image.new(
         "RGB", (columns * cell_width + GAP, len(rankings) * block + GAP), "white"
     )
-    pen, font = ImageDraw.Draw(page), ImageFont.load_default(14)
+    pen = ImageDraw.Draw(page)
     for number, (query, ranking) in enumerate(rankings.items()):
-        pen.text(
-            (GAP, GAP + number * block), query, "black", ImageFont.load_default(18)
-        )
+        write_text(pen, (GAP, GAP + number * block), query, 18, "black")
         for index, (path, score) in enumerate(ranking):
             row, column = divmod(index, columns)
             left = GAP + column * cell_width
@@ -34,5 +33,5 @@ def picture_grid(rankings: Mapping[str, Sequence[tuple[Path, float]]]) -> Image.
             )
             page.paste(image, (left, top))
             caption = f"{index + 1}. {path.name[-14:]}  {score:.2f}"
-            pen.text((left, top + SIDE + 2), caption, "#444444", font)
+            write_text(pen, (left, top + SIDE + 2), caption, 13, "#444444")
     return page

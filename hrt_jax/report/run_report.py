@@ -4,18 +4,19 @@ import collections
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
 from hrt_jax.data import Task
 from hrt_jax.data.splits import members_of
 from hrt_jax.evaluation.calibration import margins_of, seen_unseen_curve
-from hrt_jax.evaluation.metrics import TITLES, calibrated_prediction
+from hrt_jax.evaluation.metrics import TITLES, Leaders
 from hrt_jax.explanation import explain_grids
 from hrt_jax.features.inputs import Features
 from hrt_jax.prediction import candidates
 from hrt_jax.report import plots
 from hrt_jax.report.explanation_page import CLASSES, card
-from hrt_jax.report.pages import write_page
+from hrt_jax.report.pages import render_page
+from hrt_jax.storage import atomic_write
 from hrt_jax.trained import TrainedRun
 
 WEAKEST, CONFUSIONS = 10, 3
@@ -34,12 +35,12 @@ def write_report(
     run: TrainedRun,
     task: Task,
     grids: Features,
-    scores: Float[np.ndarray, "test_image cls"],
+    leaders: Leaders,
     results: dict[str, Any],
 ) -> None:
     labels = task.labels[task.test]
-    guesses = calibrated_prediction(scores, run.gamma * task.is_unseen)
-    curve = seen_unseen_curve(margins_of(scores, labels, task.is_unseen))
+    guesses = leaders.prediction(run.gamma)
+    curve = seen_unseen_curve(margins_of(leaders, labels, task.is_unseen))
     cards = []
     if task.features is None:
         examples = task.test[_examples(labels, guesses, task.is_unseen)]
@@ -59,7 +60,8 @@ def write_report(
         "weakest": weakest_classes(task, labels, guesses),
         "cards": cards,
     }
-    write_page(run.folder.report, "report.html", content)
+    with atomic_write(run.folder.report) as file:
+        file.write(render_page("report.html", content))
 
 
 def weakest_classes(

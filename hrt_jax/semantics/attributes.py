@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
+from hrt_jax.semantics.evidence import unusable_rows
 from hrt_jax.semantics.table import ClassTable
 from hrt_jax.semantics.transform import Transform, fit_transform
 
@@ -29,6 +30,8 @@ class Attributes(NamedTuple):
 
     A class that has shaped the transform is unlike an unseen one, so validation refits.
     """
+    unusable: str = ""
+    """A message that names the classes of which the vectors say nothing, if any."""
 
     @classmethod
     def numbered(cls, count: int, kind: str = "attribute") -> "Attributes":
@@ -63,5 +66,8 @@ def describe_by_table(
             terms = vocabulary.terms[np.argsort(-component)[:_TERMS_IN_A_NAME]]
             names.append(f"description {number}: {', '.join(terms)}")
             phrases.append(" ".join(terms))
-    attributes = Attributes(tuple(names), tuple(phrases), None, transform, refit)
+    unusable = unusable_rows(table, rows, scales, vocabulary)
+    attributes = Attributes(
+        tuple(names), tuple(phrases), None, transform, refit, unusable
+    )
     return transform.apply(table)[rows], attributes

@@ -35,6 +35,8 @@ class Entry(NamedTuple):
     """Its number by each decimal mark that it may have. Empty for words."""
     unit: str = ""
     is_flag: bool = False
+    is_confirmed: bool = False
+    """A number that ends in `!`, which is not doubted however far out it lies."""
 
 
 @functools.lru_cache(maxsize=1 << 16)
@@ -48,6 +50,8 @@ def read_cell(cell: Cell) -> Entry | None:
         return None
     if word in _FLAGS:
         return Entry(cell, dict.fromkeys(".,", _FLAGS[word]), is_flag=True)
+    if re.search(r"\d!$", text) and (number := read_cell(text[:-1])):
+        return number._replace(text=cell, is_confirmed=True)
     ends = [_quantity(cell, end) for end in _RANGE.split(text.lower(), maxsplit=1)]
     if len(ends) == 1:
         return ends[0]

@@ -40,39 +40,53 @@ class Scales(NamedTuple):
         inside = values.clip(0, 1)
         return inside + np.tanh(values - inside)
 
+    def unscaled(
+        self, vectors: Float[np.ndarray, "cls attr"]
+    ) -> Float[np.ndarray, "cls attr"]:
+        """Undoes `apply` for seen classes."""
+        return self.low + vectors * (self.high - self.low)
+
     def filled(
         self, table: ClassTable, *, quiet: bool
     ) -> Float[np.ndarray, "cls attr"]:
         """The values as they stand. What is unknown gets the seen classes' mean."""
-        values = self._read(table, quiet)
+        values = self.values(table, quiet=quiet)
         return np.where(np.isnan(values), self.mean, values)
 
-    def check_magnitude(self, table: ClassTable) -> None:
-        """Raises on fractions where training had percentages, or the reverse."""
-        found = np.nan_to_num(np.abs(self._read(table, quiet=True))).max(axis=0)
-        trained = np.maximum(np.abs(self.low), np.abs(self.high)) * (self.word == "")
-        telling = (found > 0) & (trained > 0)
-        ratios = found[telling] / trained[telling]
-        shares = trained == 1
-        percentages = (trained > 10) & (trained.max() <= 100)
-        all_off = len(ratios) >= 3 and (ratios.max() < 0.02 or np.median(ratios) > 10)
-        too_small = percentages.sum() >= 3 and 0 < found[percentages].max() <= 1
-        too_large = shares.sum() >= 3 and found[shares].max() > 10
-        if all_off or too_small or too_large:
-            worst = np.flatnonzero(telling)[np.abs(np.log(ratios)).argmax()]
-            raise InputError(
-                f"{table.path}, column {self.column[worst]}: the numbers reach "
-                f"{found[worst]:g}, but training's reached {trained[worst]:g}. Use the "
-                "same scale, or yes and no."
-            )
+    def has_value(self, table: ClassTable) -> Bool[np.ndarray, " cls"]:
+        return ~np.isnan(self.values(table)).all(axis=1)
+
+    def is_certain(self, table: ClassTable) -> Bool[np.ndarray, "cls attr"]:
+        """The cells whose scale is beyond doubt: `yes`, `80%` or `9000!`."""
+        certain = np.empty((len(table.names), len(self.column)), bool)
+        for own, column in self._columns(table):
+            certain[:, own] = [
+                [bool(x and (x.is_confirmed or x.is_flag or x.unit))]
+                for x in column.entries
+            ]
+        return certain
 
     def refitted(self, table: ClassTable, is_seen: np.ndarray) -> "Scales":
         """The same attributes. Those that tell no seen classes apart become 0."""
-        columns = self._read(table, quiet=True)[is_seen].T
+        columns = self.values(table)[is_seen].T
         low, high, mean = np.transpose([_span(x) or (0, np.inf, 0) for x in columns])
         return self._replace(low=low, high=high, mean=mean)
 
-    def _read(self, table: ClassTable, quiet: bool) -> np.ndarray:
+    def values(
+        self, table: ClassTable, *, quiet: bool = True
+    ) -> Float[np.ndarray, "cls attr"]:
+        """As they stand, and NaN where they are unknown."""
+        values = np.empty((len(table.names), len(self.column)))
+        for own, column in self._columns(table):
+            if any(words := self.word[own].tolist()):
+                values[:, own] = _word_values(column, words, quiet)
+            else:
+                unit, high = self.unit[own][0], self.high[own][0]
+                values[:, own] = _numbers(column, unit, high)[:, None]
+        return values
+
+    def _columns(self, table: ClassTable) -> Iterator[tuple[np.ndarray, Column]]:
+        """Each column that is read, after the mask of its attributes."""
         titles = list(dict.fromkeys(self.column.tolist()))
         positions = match_names(
             titles,
@@ -80,15 +94,8 @@ class Scales(NamedTuple):
             problem=f"{table.path} lacks the columns",
             fix="Add them; a cell may be empty.",
         )
-        values = np.empty((len(table.names), len(self.column)))
         for title, position in zip(titles, positions, strict=True):
-            own, column = self.column == title, table.columns[position]
-            if any(words := self.word[own].tolist()):
-                values[:, own] = _word_values(column, words, quiet)
-            else:
-                unit, high = self.unit[own][0], self.high[own][0]
-                values[:, own] = _numbers(column, unit, high)[:, None]
-        return values
+            yield self.column == title, table.columns[position]
 
 
 def fit_scales(table: ClassTable, is_seen: Bool[np.ndarray, " cls"]) -> Scales | None:

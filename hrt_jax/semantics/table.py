@@ -4,16 +4,17 @@ import dataclasses
 import itertools
 from collections.abc import Collection
 from pathlib import Path
+from typing import SupportsIndex
 
 from hrt_jax.errors import InputError
 from hrt_jax.semantics.cells import Cell, cell_text, read_cell
 from hrt_jax.semantics.columns import Column, decimal_marks
 from hrt_jax.semantics.names import bare_key, name_key
 from hrt_jax.semantics.sheets import Sheet, read_sheet
+from hrt_jax.semantics.split_column import IF_AN_ATTRIBUTE, IS_UNSEEN, find_split_column
 
 MAX_CLASSES = 10_000
 MAX_ATTRIBUTES = 5_000
-_IS_UNSEEN = {"seen": False, "train": False, "unseen": True, "test": True, "": None}
 _ROW_NUMBERS = {"", "#", "id", "classid", "index", "no", "nr", "unnamed0"}
 _REMARKS = {"note", "notes", "remark", "remarks", "comment", "comments"}
 _DESCRIPTIONS = {"description", "descriptions"}
@@ -33,6 +34,9 @@ class ClassTable:
     descriptions: tuple[str, ...]
     """Empty without that column."""
 
+    def mention(self, index: SupportsIndex) -> str:
+        return f"{self.names[index][:60]} (row {self.rows[index]})"
+
     def fault(self, index: int, message: str) -> InputError:
         return InputError(f"{self.path}, row {self.rows[index]}: {message}")
 
@@ -49,18 +53,23 @@ def read_class_table(
         _likely_names(columns, classes, attributes) if classes else columns
     )
     names = tuple(map(cell_text, columns.pop(names_column)))
+    taken = {*map(bare_key, attributes), *_REMARKS, *_DESCRIPTIONS} - {"split"}
+    free = {x: cells for x, cells in columns.items() if bare_key(x) not in taken}
+    split_title = find_split_column(path, free)
     splits, descriptions = (
         tuple(map(cell_text, columns.pop(title))) if title else ()
-        for title in (
-            _split_column(path, columns),
-            _titled(columns, *_DESCRIPTIONS),
-        )
+        for title in (split_title, _titled(columns, *_DESCRIPTIONS))
     )
     entries = {
         title: [read_cell(cell) for cell in cells]
         for title, cells in columns.items()
         if name_key(title) not in _REMARKS and not _numbers_the_rows(title, cells)
     }
+    if len(entries) > MAX_ATTRIBUTES:
+        raise InputError(
+            f"{path} has {len(entries):,} attribute columns. The limit is "
+            f"{MAX_ATTRIBUTES:,}."
+        )
     marks = decimal_marks(itertools.chain.from_iterable(entries.values()))
     # Commas between cells rule out decimal commas, unless a number shows one.
     if not marks and sheet.delimiter == ",":
@@ -70,21 +79,21 @@ def read_class_table(
         rows,
         names,
         names_column,
-        tuple(_IS_UNSEEN.get(name_key(x)) for x in splits or [""] * len(rows)),
+        tuple(IS_UNSEEN.get(name_key(x)) for x in splits or [""] * len(rows)),
         tuple(Column(title, x, path, rows, marks) for title, x in entries.items()),
         descriptions,
     )
-    _check_rows(table, splits)
+    _check_rows(table, split_title or "", splits)
     return table
 
 
 def _check_shape(path: Path, sheet: Sheet) -> None:
     if not sheet.rows:
         raise InputError(f"{path} has a header and no class. Add a row for each.")
-    if len(sheet.rows) > MAX_CLASSES or sheet.header.filled > MAX_ATTRIBUTES:
+    if len(sheet.rows) > MAX_CLASSES or sheet.header.filled > 2 * MAX_ATTRIBUTES:
         raise InputError(
             f"{path} has {len(sheet.rows):,} rows and {sheet.header.filled:,} columns. "
-            f"The limits are {MAX_CLASSES:,} classes and {MAX_ATTRIBUTES:,} columns."
+            f"The limits are {MAX_CLASSES:,} classes and {MAX_ATTRIBUTES:,} attributes."
         )
     width = max(i for i, cell in enumerate(sheet.header.cells, 1) if cell != "")
     for line in sheet.rows:
@@ -150,25 +159,11 @@ def _titled(columns: dict[str, list[Cell]], *keys: str) -> str | None:
     return next((title for title in columns if name_key(title) in keys), None)
 
 
-def _split_column(path: Path, columns: dict[str, list[Cell]]) -> str | None:
-    """Under any name, since as an attribute it would let unseen classes train."""
-    if title := _titled(columns, "split"):
-        return title
-    for title, cells in columns.items():
-        if any(cells) and all(name_key(cell_text(x)) in _IS_UNSEEN for x in cells):
-            return title
-    if title := _titled(columns, "seen", "unseen", "isseen", "isunseen"):
-        raise InputError(
-            f"{path}: name the column {title} `split`, and write seen or unseen in it."
-        )
-    return None
-
-
 def _numbers_the_rows(title: str, cells: list[Cell]) -> bool:
     return name_key(title) in _ROW_NUMBERS and len(set(cells)) == len(cells)
 
 
-def _check_rows(table: ClassTable, splits: tuple[str, ...]) -> None:
+def _check_rows(table: ClassTable, split_title: str, splits: tuple[str, ...]) -> None:
     first_row: dict[str, int] = {}
     for index, name in enumerate(table.names):
         key, row = name_key(name), table.rows[index]
@@ -181,9 +176,11 @@ def _check_rows(table: ClassTable, splits: tuple[str, ...]) -> None:
                 index,
                 f"{name} is in row {first} too. The first column names a class once.",
             )
-        if splits and name_key(splits[index]) not in _IS_UNSEEN:
+        if splits and name_key(splits[index]) not in IS_UNSEEN:
             raise table.fault(
-                index, f"split is {splits[index]!r}. Write seen or unseen, or nothing."
+                index,
+                f"{split_title} is {splits[index]!r}. Write seen or unseen, or nothing."
+                + f" {IF_AN_ATTRIBUTE}" * (name_key(split_title) != "split"),
             )
         if key in _SUMMARIES and table.is_unseen[index] is None:
             raise table.fault(

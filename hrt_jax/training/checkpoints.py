@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
+from hrt_jax.quiet import without_absl_logs
 from hrt_jax.storage import reading, writing
 
 
@@ -19,6 +20,7 @@ class Checkpoints:
 
     folder: Path
 
+    @without_absl_logs()
     def last_epoch(self) -> int:
         """0 before the first checkpoint."""
         if not self.folder.exists():
@@ -26,6 +28,7 @@ class Checkpoints:
         with self._manager(read_only=True) as manager:
             return manager.latest_step() or 0
 
+    @without_absl_logs()
     def save(self, epoch: int, state: Mapping[str, Any]) -> None:
         # Orbax's storage library reports a full disk as a ValueError.
         faults = writing(self.folder / str(epoch), (OSError, ValueError))
@@ -33,6 +36,7 @@ class Checkpoints:
             items = {x: ocp.args.StandardSave(y) for x, y in state.items()}
             manager.save(epoch, args=ocp.args.Composite(**items))
 
+    @without_absl_logs()
     def restore(self, name: str, like: Any = None) -> Any:
         """One field of the last saved state. Unless it is all dicts, give `like`."""
         epoch = self.last_epoch()

@@ -39,7 +39,8 @@ class Feed:
         self._batches, pool = batches, batches.pool
         self._steps = max(STEPS_PER_DISPATCH // runs, 1)
         self._is_cpu = jax.default_backend() == "cpu"
-        share = len(pool) * pool[0].regions.nbytes / jax.device_count()
+        row_bytes = pool[0].regions.nbytes + pool[0].summary.nbytes
+        share = len(pool) * row_bytes / jax.device_count()
         room = RESIDENT_CPU_BYTES if self._is_cpu else devices.capacity() / 2
         fits = share <= min(room, RESIDENT_HOST_BYTES / jax.local_device_count())
         self._resident = self._read(pool.rows) if fits else None

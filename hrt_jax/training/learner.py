@@ -2,14 +2,15 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
+from typing import TypeVar
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
 
 from hrt_jax.compute import devices
 from hrt_jax.data import Task
-from hrt_jax.evaluation.scoring import fault_in, scorer
+from hrt_jax.evaluation.scoring import NOT_FINITE, scorer
+from hrt_jax.evaluation.tally import Tally, TrialTally
 from hrt_jax.features.inputs import Features
 from hrt_jax.models import Classes, Params
 from hrt_jax.semantics.normalization import normalize
@@ -17,7 +18,7 @@ from hrt_jax.training.batches import Batches
 from hrt_jax.training.group import Group
 from hrt_jax.training.loop import Runs, Watch, fit, solve
 
-Scores = dict[int, Float[np.ndarray, "image cls"]]
+AnyTally = TypeVar("AnyTally", bound=Tally)
 _SCORE_BYTES = 2 << 30  # Of all runs together.
 
 
@@ -36,8 +37,8 @@ class Learner:
     ) -> Params:
         """`views` are those of the training images. The rest is as in `loop.fit`."""
         group, config, task = self.group, self.group.config, self.task
-        score_bytes = 4 * len(group) * len(task.test) * len(task.class_names)
-        devices.require_room(len(group), score_bytes, _SCORE_BYTES)
+        kept_bytes = TrialTally.bytes_for(len(task.test), len(task.class_names))
+        devices.require_room(len(group), len(group) * kept_bytes, _SCORE_BYTES)
         kept = np.flatnonzero(~task.is_unseen | (config.loss.classes == "all"))
         batches = Batches(
             views,
@@ -54,20 +55,28 @@ class Learner:
             return solve(group, batches, classes, runs, epochs=max(epochs.values()))
         return fit(group, batches, classes, runs, epochs=epochs, watch=watch)
 
-    def scorer(self, features: Features, runs: Runs) -> Callable[[Params], Scores]:
-        """From stacked weights to the scores of those of `runs` that have no fault."""
-        group = self.group
-        data = features, self._class_vectors()
-        joint = scorer(group.config, group.joint_model(), *data, runs=(len(group),))
+    def scorer(
+        self, features: Features, runs: Runs, start: Callable[[int], AnyTally]
+    ) -> Callable[[Params], dict[int, AnyTally]]:
+        """From stacked weights to the tallies of those of `runs` that have no fault.
 
-        def score(params: Params) -> Scores:
-            if not (healthy := [x for x in runs if x not in group.faults]):
-                return {}
-            scores = joint((params, group.settings))
-            group.faults.update(
-                {x: y for x in healthy if (y := fault_in(scores[:, x]))}
-            )
-            return {x: scores[:, x] for x in healthy if x not in group.faults}
+        `start` makes a run's empty tally.
+        """
+        group = self.group
+        joint = scorer(
+            group.config, group.joint_model(), features, self._class_vectors()
+        )
+
+        def score(params: Params) -> dict[int, AnyTally]:
+            tallies = {x: start(x) for x in runs if x not in group.faults}
+            for scores in joint((params, group.settings)) if tallies else ():
+                for number in list(tallies):
+                    if np.isfinite(scores[:, number]).all():
+                        tallies[number].add(scores[:, number])
+                    else:
+                        group.faults[number] = NOT_FINITE
+                        del tallies[number]
+            return tallies
 
         return score
 

@@ -11,14 +11,16 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from hrt_jax.compute.processes import on_first
-from hrt_jax.config import base_config, flatten, is_local
-from hrt_jax.errors import InputError
-from hrt_jax.evaluation.probabilities import Temperatures
+from hrt_jax.config import as_recipe, base_config, flatten, is_local
+from hrt_jax.errors import InputError, listing
+from hrt_jax.evaluation.probabilities import Calibration, Temperatures
 from hrt_jax.locks import claimed, holds_more_than
+from hrt_jax.quiet import without_absl_logs
 from hrt_jax.storage import (
     atomic_write,
     cache_dir,
     check_format,
+    equal_but_for_rounding,
     make_folder,
     read_tree,
     reading,
@@ -29,8 +31,14 @@ from hrt_jax.storage import (
 if TYPE_CHECKING:
     from hrt_jax.training.checkpoints import Checkpoints
 
-FORMAT = 2  # Format 1 lacks only later config fields and files.
+# Earlier formats lack later config fields and files, and split a user's folder by
+# other rules: see `Request.as_in_format_2`.
+FORMAT = 3
 _RESTORE = "Restore it, or train again with another --workdir."
+_OLD_SPLITS = (
+    " If your files are as they were, its release trained on images that are now held "
+    "out, such as copies of test photos."
+)
 
 
 class RunFolder:
@@ -48,7 +56,8 @@ class RunFolder:
 
     @property
     def checkpoints(self) -> "Checkpoints":
-        from hrt_jax.training.checkpoints import Checkpoints  # Orbax takes a second.
+        with without_absl_logs():  # Orbax logs as it loads, which takes a second.
+            from hrt_jax.training.checkpoints import Checkpoints
 
         return Checkpoints(self.path / "checkpoints")
 
@@ -61,7 +70,7 @@ class RunFolder:
         config = base_config()
         with reading(self._record, _RESTORE):
             config.update_from_flattened_dict(flatten(self._read_record()["config"]))
-        return config
+        return as_recipe(config)
 
     def check_free_for(self, config: ConfigDict) -> None:
         """Raises unless the folder is new, empty, or a run of the same config."""
@@ -95,18 +104,28 @@ class RunFolder:
         return self._semantics.exists()
 
     def as_started(self, name: str, vectors: np.ndarray) -> np.ndarray:
-        """The run's stored vectors, if only rounding sets them apart from these.
-
-        PCA and sentence models give other last digits on another machine.
-        """
+        """The run's stored vectors, if only rounding sets them apart from these."""
         if not self.has_started():
             return vectors
         stored = self.semantics()[name]
-        slack = 1e-5 * np.abs(stored).max(initial=0)
-        is_same = stored.shape == vectors.shape and np.allclose(
-            stored, vectors, 0, slack
-        )
-        return stored if is_same else vectors
+        return stored if equal_but_for_rounding(stored, vectors) else vectors
+
+    def check_semantics(self, semantics: Mapping[str, Any]) -> None:
+        """Raises on changes that leave the vectors as they are, as a new unit does."""
+        if not self.has_started():
+            return
+        stored = self.semantics()
+        for key, value in semantics.items():
+            # Format 1 has no transform.
+            old, new = stored.get(key), np.asarray(value)
+            if old is not None and (change := _change(key, old, new, semantics)):
+                raise InputError(
+                    f"Since the run in {self.path} started, {change}. Bring that back, "
+                    "or name another --workdir."
+                )
+
+    def predates_format_3(self) -> bool:
+        return self._read_record()["format"] < 3
 
     def backbone_recipe(self) -> dict[str, Any]:
         """Empty for a run that has not started, or that was given its features."""
@@ -119,9 +138,12 @@ class RunFolder:
             return
         stored = self._read_record()["inputs"]
         if changed := [name for name in inputs if stored.get(name) != inputs[name]]:
+            is_by_old_rules = "splits" in changed and self.predates_format_3()
             raise InputError(
                 f"Since the run in {self.path} started, these have changed: "
                 f"{', '.join(changed)}. Bring them back, or name another --workdir."
+                + _OLD_SPLITS
+                * is_by_old_rules
             )
 
     @contextlib.contextmanager
@@ -135,6 +157,7 @@ class RunFolder:
         with claimed(self.path):
             self.check_free_for(config)
             self.check_inputs(inputs)
+            self.check_semantics(semantics)
             # Written again when a run continues, since its files may have moved.
             record = {"format": FORMAT, "config": config.to_dict(), "inputs": inputs}
             self._write_start(record, semantics)
@@ -181,12 +204,11 @@ class RunFolder:
     def write_weights(self, params: Any) -> None:
         write_tree(self._weights, params)
 
-    def calibration(self) -> tuple[float, Temperatures]:
-        """What is added to unseen classes' scores, and what all are then divided by."""
+    def calibration(self) -> Calibration:
         gamma, found = self.config().gamma, self.validation()
         keys = ("temperature", "temperature_unseen")
         temperatures = Temperatures(*(found.get(key, 1.0) for key in keys))
-        return found.get("gamma", gamma.unseen - gamma.seen), temperatures
+        return Calibration(found.get("gamma", gamma.unseen - gamma.seen), temperatures)
 
     def log(self) -> list[dict[str, Any]]:
         if not self._log.exists():
@@ -218,7 +240,10 @@ class RunFolder:
     @on_first
     def write_validation(self, findings: dict[str, Any]) -> None:
         write_json(self._validation, findings)
-        shutil.rmtree(self._trials, ignore_errors=True)
+        for trial in self._trials.glob("[0-9]"):
+            shutil.rmtree(trial, ignore_errors=True)
+        with contextlib.suppress(OSError):  # It stays if the user keeps files in it.
+            self._trials.rmdir()
 
     def results(self) -> dict[str, Any] | None:
         if not self._results.exists():
@@ -234,4 +259,22 @@ class RunFolder:
         with reading(self._record, _RESTORE):
             record = json.loads(self._record.read_bytes())
             check_format(self._record, record["format"], FORMAT)
-            return {key: dict(record[key]) for key in ("config", "inputs")}
+            return record | {key: dict(record[key]) for key in ("config", "inputs")}
+
+
+def _change(
+    key: str, old: np.ndarray, new: np.ndarray, semantics: Mapping[str, Any]
+) -> str:
+    """Says how an array of semantics.npz has changed. Empty if it has not."""
+    if key.startswith("scales.") and old.shape == new.shape:
+        # Each column has a scale of its own, so none may hide behind a larger one.
+        is_same = np.isclose(old, new, 1e-6, 0) if old.dtype.kind == "f" else old == new
+        columns = semantics["scales.column"][~is_same].tolist()
+        names = listing(dict.fromkeys(columns))
+        return names and f"the unit or the values of {names} have changed"
+    if equal_but_for_rounding(old, new):
+        return ""
+    if key.endswith("_names") and old.shape == new.shape:
+        pairs = zip(old.tolist(), new.tolist(), strict=True)
+        return listing(f"{x} has become {y}" for x, y in pairs if x != y)
+    return f"its {key} have changed"

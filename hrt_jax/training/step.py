@@ -61,7 +61,8 @@ class Trainer:
             lambda x: self.loss(state.params | x, batch, classes), has_aux=True
         )(trained)
         updates, optimizer = self._optimizer.update(grads, state.optimizer, trained)
-        params = state.params | optax.apply_updates(trained, updates)
+        moved = optax.apply_updates(trained, updates).items()
+        params = state.params | {x: y for x, y in moved if x not in self.model.frozen}
         return State(params, optimizer), losses
 
     @property

@@ -13,6 +13,7 @@ from hrt_jax.storage import reading, write_json
 from hrt_jax.training.run_folder import RunFolder
 
 Entry = dict[str, Any]
+_FIX = "If a sweep of ours wrote it, replace its text by [] and run the sweep again."
 
 
 class SweepFolder:
@@ -23,7 +24,7 @@ class SweepFolder:
 
     @contextlib.contextmanager
     def claim(self) -> Iterator[None]:
-        if not self.ranking.exists() and holds_more_than(self.path, self.ranking):
+        if self._is_foreign():
             raise InputError(
                 f"{self.path} holds files and is not a sweep's folder. "
                 "Name a new or empty --workdir."
@@ -32,10 +33,20 @@ class SweepFolder:
             self.write(self.entries())
             yield
 
+    def _is_foreign(self) -> bool:
+        if not self.ranking.exists():
+            return holds_more_than(self.path, self.ranking)
+        # Other programs write files of this name too.
+        with reading(self.ranking, _FIX):
+            entries = json.loads(self.ranking.read_bytes())
+        return not isinstance(entries, list) or not all(
+            isinstance(x, dict) and x.keys() >= {"settings", "workdir"} for x in entries
+        )
+
     def entries(self) -> list[Entry]:
         if not self.ranking.exists():
             return []
-        with reading(self.ranking, "Replace its text by [] and run the sweep again."):
+        with reading(self.ranking, _FIX):
             return [dict(entry) for entry in json.loads(self.ranking.read_bytes())]
 
     def winner(self) -> RunFolder | None:

@@ -6,9 +6,10 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from hrt_jax.data.splits import validation_folds, validation_task
-from hrt_jax.evaluation.calibration import best_gamma, margins_of
+from hrt_jax.evaluation.calibration import Margins, best_gamma, margins_of
 from hrt_jax.evaluation.metrics import zero_shot_metrics
 from hrt_jax.evaluation.probabilities import best_temperature
+from hrt_jax.evaluation.tally import Sample, TrialTally
 from hrt_jax.features.inputs import Features
 from hrt_jax.models import Params
 from hrt_jax.progress import note
@@ -55,7 +56,7 @@ def _findings(
     gamma = config.gamma.unseen - config.gamma.seen
     if not config.gamma.validation_classes:
         return found | _temperatures(trials, gamma)
-    if (best := best_gamma([margins_of(*trial[:3]) for trial in trials])) is None:
+    if (best := best_gamma([trial.margins for trial in trials])) is None:
         note("Validation has too few classes or images to choose gamma: see gamma.*")
         return found | _temperatures(trials, gamma)
     # A trial on a handful of classes says little of the model that trains on all.
@@ -69,7 +70,7 @@ def _findings(
 
 def _temperatures(trials: list["_Trial"], gamma: float) -> dict[str, float]:
     among_all, among_unseen = [], []
-    for scores, labels, is_unseen, *_ in trials:
+    for (scores, labels), is_unseen, *_ in trials:
         among_all.append((scores + gamma * is_unseen, labels))
         new, columns = is_unseen[labels], np.flatnonzero(is_unseen)
         among_unseen.append(
@@ -84,9 +85,9 @@ def _temperatures(trials: list["_Trial"], gamma: float) -> dict[str, float]:
 
 
 class _Trial(NamedTuple):
-    scores: np.ndarray
-    labels: np.ndarray
+    sample: Sample
     is_unseen: np.ndarray
+    margins: Margins
     accuracy: float
     """At the last epoch, as that of the best would flatter."""
     best_epoch: int
@@ -94,21 +95,19 @@ class _Trial(NamedTuple):
 
 def _try(learner: Learner, views: list[Features], runs: Runs) -> dict[int, _Trial]:
     task, train = learner.task, learner.group.config.train
-    score, labels = (
-        learner.scorer(views[0].take(task.test), runs),
-        task.labels[task.test],
-    )
+    known = task.labels[task.test], task.is_unseen
+    score = learner.scorer(views[0].take(task.test), runs, lambda _: TrialTally(*known))
 
-    def accuracy(scores: np.ndarray) -> float:
-        return zero_shot_metrics(scores, labels, task.is_unseen, 0).zsl_top1 or 0.0
+    def accuracy(tally: TrialTally) -> float:
+        return zero_shot_metrics(tally.leaders, *known, 0).zsl_top1 or 0.0
 
     def watch(params: Params) -> dict[int, float]:
-        return {number: accuracy(scores) for number, scores in score(params).items()}
+        return {number: accuracy(tally) for number, tally in score(params).items()}
 
-    def trial(run: RunFolder, scores: np.ndarray) -> _Trial:
+    def trial(run: RunFolder, tally: TrialTally) -> _Trial:
         # Of epochs that tie, as they do on few images, the last has the best fit.
-        epoch = best_epoch(run.log()[::-1])
-        return _Trial(scores, labels, task.is_unseen, accuracy(scores), epoch)
+        epoch, margins = best_epoch(run.log()[::-1]), margins_of(tally.leaders, *known)
+        return _Trial(tally.sample, task.is_unseen, margins, accuracy(tally), epoch)
 
     # Among one class, every epoch would be right.
     can_stop = train.patience and task.is_unseen.sum() > 1
@@ -118,4 +117,4 @@ def _try(learner: Learner, views: list[Features], runs: Runs) -> dict[int, _Tria
         epochs=dict.fromkeys(runs, train.epochs),
         watch=watch if can_stop else None,
     )
-    return {x: trial(runs[x], scores) for x, scores in score(params).items()}
+    return {x: trial(runs[x], tally) for x, tally in score(params).items()}

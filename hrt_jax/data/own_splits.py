@@ -1,0 +1,111 @@
+"""Which images of a user's folder train, and which test."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Hashable, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+from hrt_jax.data.copies import file_digests, joined, photo_numbers
+from hrt_jax.data.splits import hold_out, without_copies
+from hrt_jax.data.task import Task
+from hrt_jax.errors import InputError, listing
+from hrt_jax.progress import note
+
+_HELD_OUT = r"tests?|testing|val|valid|validation|eval|evaluation|hold ?out|held ?out"
+_TRAINING = r"train|training|trainval"
+# Words that may stand around those, as in `test_images` and `2 - Validation set`.
+_FILLER = r"set|split|data|dataset|images?|imgs?|photos?|pics|pictures|my|for|final|v"
+
+
+class Placed(NamedTuple):
+    path: Path
+    below: tuple[str, ...]
+    """The parts of its path below its class's folder."""
+
+    @property
+    def is_held_out(self) -> bool:
+        return any(map(holds_out, self.below[:-1]))
+
+    @property
+    def burst(self) -> str:
+        """The subfolder that it stays together with, or its own name."""
+        is_side = (_is_named(_TRAINING, x) or holds_out(x) for x in self.below[:-1])
+        depth = [*is_side, False].index(False)
+        return "/".join(self.below[: depth + 1])
+
+
+def holds_out(folder_name: str) -> bool:
+    return _is_named(_HELD_OUT, folder_name)
+
+
+def split(task: Task, images: Sequence[Placed], source: str, *, seed: int) -> Task:
+    """Tests on the images that the user holds out, and draws them for other classes."""
+    labels = task.labels
+    photos = photo_numbers(task.images, labels, source)
+    groups = _groups(labels, (image.burst for image in images), photos.tolist())
+    is_test = np.array([image.is_held_out for image in images])
+    is_drawn = ~np.isin(labels, labels[is_test])
+    drawn = hold_out(labels, task.is_unseen, groups, seed=seed)[1]
+    is_test[drawn[is_drawn[drawn]]] = True
+    is_test |= task.is_unseen[labels]
+    train, test = np.flatnonzero(~is_test), np.flatnonzero(is_test)
+    task = without_copies(
+        dataclasses.replace(task, train=train, test=test, groups=groups, photos=photos)
+    )
+    _report(task, photos)
+    return task
+
+
+def split_as_in_format_2(task: Task, images: Sequence[Placed], *, seed: int) -> Task:
+    """It knew exact copies alone, and no subfolder by its name."""
+    bursts = (image.below[0] for image in images)
+    groups = _groups(task.labels, bursts, file_digests(task.images))
+    train, test = hold_out(task.labels, task.is_unseen, groups, seed=seed)
+    return dataclasses.replace(task, train=train, test=test, groups=groups)
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _is_named(pattern: str, folder_name: str) -> bool:
+    words = " ".join(re.findall(r"[^\W\d_]+", folder_name.casefold()))
+    whole = rf"(({_FILLER}) ?)*({pattern})( ?({_FILLER}))*"
+    return bool(re.fullmatch(whole, words))
+
+
+def _groups(
+    labels: Int[np.ndarray, " image"], *keys: Iterable[Hashable]
+) -> Int[np.ndarray, " image"]:
+    """Joins the images of a class that are equal in any of `keys`."""
+    pairs = []
+    for own in keys:
+        first: dict[Hashable, int] = {}
+        places = enumerate(zip(labels.tolist(), own, strict=True))
+        pairs += [(index, first.setdefault(place, index)) for index, place in places]
+    return joined(np.array(pairs), len(labels))
+
+
+def _report(task: Task, photos: np.ndarray) -> None:
+    """Raises on a seen class that is left without training images."""
+    labels, names = task.labels, task.class_names
+    if len(bare := np.setdiff1d(np.flatnonzero(~task.is_unseen), labels[task.train])):
+        raise InputError(
+            "Every training image of these classes is a copy of a test image: "
+            f"{listing(names[x] for x in bare)}. Delete the copies, or add images."
+        )
+    firsts = np.unique(photos, return_index=True)[1][photos]
+    if len(strays := np.flatnonzero(labels != labels[firsts])):
+        pairs = (f"{task.images[firsts[x]]} = {task.images[x]}" for x in strays)
+        note(f"The same image is in two classes: {listing(pairs, len(strays))}")
+    used = np.union1d(task.train, task.test)
+    if len(unused := np.setdiff1d(np.arange(len(labels)), used)):
+        paths = listing((str(task.images[x]) for x in unused), len(unused))
+        note(f"Leaving out copies, so that no photo both trains and tests: {paths}")
+    if len(untested := np.setdiff1d(labels[task.train], labels[task.test])):
+        note(
+            "No image is held out for testing from classes with under three different "
+            f"photos, or all in one subfolder: {listing(names[x] for x in untested)}"
+        )

@@ -1,0 +1,25 @@
+"""Keeps the logs of Orbax and tensorflow-datasets out of the program that calls us."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+
+from absl import logging as absl_logging
+
+
+@contextlib.contextmanager
+def without_absl_logs() -> Iterator[None]:
+    """They warn of what is normal, and log the faults that they also raise."""
+    logger, handler = absl_logging.get_absl_logger(), logging.NullHandler()
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    logger.addFilter(drop)
+    # Without a handler there, absl would set up the program's logging its own way.
+    logging.root.addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(handler)
+        logger.removeFilter(drop)
