@@ -1,20 +1,10 @@
 import numpy as np
 import pytest
+from figures import margins_of, zero_shot_metrics
 
-from hrt_jax.evaluation import calibration, metrics
 from hrt_jax.evaluation.calibration import best_gamma, seen_unseen_curve
 
 IS_UNSEEN = np.array([False, True, False, True, False])
-
-
-def margins_of(scores, labels, is_unseen):
-    leaders = metrics.leaders_of(scores, is_unseen)
-    return calibration.margins_of(leaders, labels, is_unseen)
-
-
-def zero_shot_metrics(scores, labels, is_unseen, gamma):
-    leaders = metrics.leaders_of(scores, is_unseen)
-    return metrics.zero_shot_metrics(leaders, labels, is_unseen, gamma)
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -197,7 +197,7 @@ def test_a_write_that_fails_is_named_and_can_be_redone(
     assert f"error: Could not write {tmp_path}" in done.stderr
     assert f"({os.strerror(errno.EFBIG)})" in done.stderr
     assert "command.py" not in done.stderr  # As it would be in a traceback.
-    assert not list(tmp_path.rglob("*.part"))
+    assert not list(tmp_path.rglob("*.hrt_jax-part"))
     train.main([*flags, f"--workdir={tmp_path}"])
     assert_same_run(tmp_path, unbroken)
 

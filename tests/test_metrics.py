@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+from figures import mean_precision, zero_shot_metrics
 
-from hrt_jax.evaluation import metrics, retrieval_map, tally
+from hrt_jax.evaluation import retrieval_map, tally
 from hrt_jax.evaluation.metrics import leaders_of, per_class_accuracy
 
 IS_UNSEEN = np.array([False, True, False, True])
@@ -16,18 +17,6 @@ SCORES = np.array(
         [9.0, 0.0, 0.0, 1.0],  # Right only among the unseen classes.
     ]
 )
-
-
-def zero_shot_metrics(scores, labels, is_unseen, gamma):
-    leaders = leaders_of(scores, is_unseen)
-    return metrics.zero_shot_metrics(leaders, labels, is_unseen, gamma)
-
-
-def mean_precision(scores, labels, is_unseen, share, batch_size=2):
-    ranks = retrieval_map.RetrievalRanks(labels, is_unseen)
-    for start in range(0, len(labels), batch_size):
-        ranks.add(*(x[start : start + batch_size] for x in (scores, labels)))
-    return ranks.mean_precision(share)
 
 
 def test_each_class_counts_the_same():

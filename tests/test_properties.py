@@ -8,13 +8,13 @@ import hypothesis
 import jax
 import numpy as np
 import pytest
+from figures import margins_of, mean_precision, zero_shot_metrics
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from hrt_jax.errors import InputError
-from hrt_jax.evaluation.calibration import best_gamma, margins_of, seen_unseen_curve
-from hrt_jax.evaluation.metrics import retrieval_map, zero_shot_metrics
+from hrt_jax.evaluation.calibration import best_gamma, seen_unseen_curve
 from hrt_jax.evaluation.probabilities import probabilities
 from hrt_jax.routing import Capped, em_routing, inverted_routing
 from hrt_jax.semantics.attributes import describe_by_table
@@ -147,7 +147,7 @@ def test_metrics_ignore_order_and_the_size_of_a_class(case, gamma, seed):
     )
     expected = pytest.approx(zero_shot_metrics(*case, gamma))
     assert zero_shot_metrics(*mixed, gamma) == expected
-    assert retrieval_map(*mixed, 0.5) == pytest.approx(retrieval_map(*case, 0.5))
+    assert mean_precision(*mixed, 0.5) == pytest.approx(mean_precision(*case, 0.5))
     twice = np.append(rows, np.flatnonzero(labels == labels[0]))
     assert zero_shot_metrics(scores[twice], labels[twice], is_unseen, gamma) == expected
 

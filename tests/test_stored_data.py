@@ -1,4 +1,4 @@
-"""What releases 0.1.0 (format 1) and 0.2.0 (format 2) wrote still opens."""
+"""What releases 0.1.0 (format 1), 0.2.0 and 0.3.0 (format 2) wrote still opens."""
 
 import json
 import shutil
@@ -38,3 +38,31 @@ def test_format_2_gives_the_probabilities_that_it_gave(tmp_path):
     expected = json.loads((tmp_path / "probabilities.json").read_text())
     shares = dict(zip(found.classes, found.probabilities, strict=True))
     assert shares == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.fixture
+def own_data(tmp_path, monkeypatch):
+    """Its folder has resized copies, `test` subfolders and a row with only a name."""
+    shutil.unpack_archive(Path(__file__).parent / "data/format2_own_data.zip", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return api.TrainedRun("run")
+
+
+def test_format_2_is_scored_on_the_split_that_it_trained_on(own_data, monkeypatch):
+    expected = json.loads(Path("probabilities.json").read_text())
+    [found] = api.predict(own_data, "data/images/c/0.png", top=0)
+    shares = dict(zip(found.classes, found.probabilities, strict=True))
+    assert shares == pytest.approx(expected, abs=1e-3)
+    monkeypatch.delattr(extraction, "load_pixels")
+    assert api.evaluate("run") == pytest.approx(own_data.results, abs=1e-3)
+
+
+def test_format_2s_leaking_split_is_not_trained_on_but_its_shards_serve(
+    own_data, monkeypatch
+):
+    monkeypatch.delattr(extraction, "load_pixels")
+    table = Path("data/classes.csv")
+    table.write_text(table.read_text().replace("f,unseen,,", "f,unseen,9,"))
+    with pytest.raises(api.InputError, match="images that are now held out"):
+        api.train(own_data.config, "run")
+    assert api.train(own_data.config, "new")["zsl_top1"] > 80
