@@ -12,7 +12,8 @@ from hrt_jax.recipes import s2ga_config
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    config = s2ga_config(variant, text_dim=200)  # The paper's.
+    config = s2ga_config(variant)
     config.data.name = "cub"
     config.data.split = "scs"
+    config.semantics.text_dim = 200  # The paper's.
     return config

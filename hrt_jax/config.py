@@ -42,13 +42,9 @@ def as_recipe(
     return config
 
 
-def recipe_of(config: ConfigDict) -> Mapping[str, Any]:
-    return getattr(config, "__dict__", {}).get(_RECIPE, {})
-
-
 def chosen_fields(config: ConfigDict) -> list[str]:
     """Those that differ from both the base config and the recipe."""
-    base, recipe = flatten(base_config()), recipe_of(config)
+    base, recipe = flatten(base_config()), vars(config).get(_RECIPE, {})
     fields = flatten(config).items()
     return [x for x, value in fields if value not in (base.get(x), recipe.get(x))]
 

@@ -1,5 +1,6 @@
 """Finds and runs config files."""
 
+import contextlib
 import runpy
 import traceback
 from collections.abc import Mapping
@@ -8,7 +9,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from hrt_jax.config import as_recipe, base_config, flatten, recipe_of, with_changes
+from hrt_jax.config import as_recipe, base_config, flatten, with_changes
 from hrt_jax.errors import InputError
 
 _PACKAGE = Path(__file__).parent
@@ -46,8 +47,7 @@ def load_config(
     """
     path, variant = find_config(str(name))
     try:
-        get_config = runpy.run_path(str(path))["get_config"]
-        config = get_config(variant) if variant else get_config()
+        config = _run(path, variant)
         # Through the base, so that a field it lacks is refused and none is missing.
         complete = base_config()
         complete.update_from_flattened_dict(flatten(config))
@@ -62,7 +62,23 @@ def load_config(
             "A config file's get_config(variant='') returns an edited "
             "hrt_jax.config.base_config()."
         ) from error
-    # By content, since a clone's configs may be run by a wheel's code.
-    is_packaged = path.read_bytes() in (x.read_bytes() for x in _packaged().values())
-    as_recipe(complete, flatten(config) if is_packaged else recipe_of(config))
+    is_packaged = path in _packaged().values()
+    as_recipe(complete, None if is_packaged else _nearest_recipe(complete, variant))
     return with_changes(complete, changes or {})
+
+
+def _run(path: Path, variant: str) -> ConfigDict:
+    get_config = runpy.run_path(str(path))["get_config"]
+    return get_config(variant) if variant else get_config()
+
+
+def _nearest_recipe(config: ConfigDict, variant: str) -> dict[str, Any]:
+    """The settings that a user's file keeps of a packaged one, if it keeps most."""
+    own, base = flatten(config).items(), flatten(base_config()).items()
+    kept = [set[tuple[str, Any]]()]
+    for path in _packaged().values():
+        with contextlib.suppress(InputError):  # It may lack the variant.
+            settings = flatten(_run(path, variant)).items() - base
+            if len(settings & own) >= 2 / 3 * len(settings):
+                kept.append(settings & own)
+    return dict(max(kept, key=len))

@@ -21,6 +21,7 @@ _RETRY = Retry(
 _CONNECT_SECONDS = 5
 _STALL_SECONDS = 30
 _MEGABYTE = 10**6
+_MESSAGE_BYTES = 10_000  # No archive is this small.
 
 
 class DownloadError(Exception):
@@ -95,6 +96,10 @@ def _save(response: requests.Response, path: Path) -> None:
     if response.headers.get("Content-Type", "").startswith("text/html"):
         raise DownloadError("a web page came instead of the file")
     start, total = 0, response.raw.length_remaining or 0
+    if response.status_code == 200 and 0 < total < min(
+        size_on_disk(path), _MESSAGE_BYTES
+    ):
+        raise DownloadError("a short message came instead of the file")
     content_range = response.headers.get("Content-Range", "")
     if span := re.fullmatch(r"bytes (\d+)-\d+/(\d+)", content_range):
         start, total = map(int, span.groups())

@@ -77,6 +77,7 @@ def train_together(
     for config, run in zip(configs, folders, strict=True):
         run.check_free_for(config)
         run.check_apart_from(config)
+        _check_attributes_were_frozen(run, config)
 
     config, oldest = configs[0], max(folders, key=RunFolder.has_started)
     needs_words = config.model.name in NEED_ATTRIBUTE_VECTORS
@@ -207,6 +208,17 @@ def _test(
         return FinalTally(*known, are_logits=are_logits)
 
     return learner.scorer(features.take(task.test), runs, start)(params)
+
+
+def _check_attributes_were_frozen(run: RunFolder, config: ConfigDict) -> None:
+    model = config.model
+    is_frozen = model.name in NEED_ATTRIBUTE_VECTORS and not model.train_attributes
+    decays = is_frozen and config.train.weight_decay
+    if decays and run.has_started() and run.predates_format_3():
+        raise InputError(
+            f"The release that began the run in {run.path} let weight decay shrink its "
+            "frozen attribute vectors. Train again in another --workdir."
+        )
 
 
 def _validates(config: ConfigDict) -> bool:

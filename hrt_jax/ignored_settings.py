@@ -18,7 +18,7 @@ def require_used(
 ) -> None:
     """Raises on each field that the user set or swept, and none of the runs uses.
 
-    What a packaged config sets is let be, so that one flag can switch its model.
+    What a recipe sets is let be, so that one flag can switch its model.
     """
     faults = []
     for field in dict.fromkeys([*swept, *chosen_fields(configs[0])]):
@@ -39,11 +39,10 @@ def _why_unused(
     for prefixes, reason in rules:
         if field.startswith(prefixes):
             return reason
-    if _is_given_features(config):
-        return ""
     # These cost a download or a reading of the data, so they are asked only if set.
-    if field == "backbone.last_stride" and not has_last_stride(config.backbone.name):
-        return f"{config.backbone.name} is not a ResNet"
+    if field == "backbone.last_stride" and not _is_given_features(config):
+        name = config.backbone.name
+        return "" if has_last_stride(name) else f"{name} is not a ResNet"
     if field == "semantics.text_dim":
         transform = load_task(config, task).attributes.transform
         return "" if transform.projection else "no class is described by text"
@@ -56,6 +55,10 @@ def _unused_otherwise(config: ConfigDict) -> Iterator[Unused]:
         yield ("train.cut_after_epoch",), "train.schedule is cosine"
     if not train.weight_decay:
         yield ("train.decay_scales.",), "train.weight_decay is 0"
+    if not config.loss.weights.regression:
+        yield ("loss.regress",), "loss.weights.regression is 0"
+    if not config.loss.weights.calibration:
+        yield ("loss.calibration",), "loss.weights.calibration is 0"
     if not config.gamma.validation_classes:
         yield ("gamma.prior_classes",), "gamma.validation_classes is 0"
     if not draws_test_set(data):
@@ -75,6 +78,9 @@ def _alike_in_a_sweep(config: ConfigDict) -> Iterator[Unused]:
     """A single run may name these: they are recorded, or documented to give way."""
     if _is_given_features(config):
         yield ("backbone.",), "the features are given"
+    yield ("train.calibrate",), "it changes no accuracy"
+    if config.train.cut_after_epoch >= config.train.epochs:
+        yield ("train.cut_after_epoch",), "training ends before the cut"
     if config.model.name == "closed_form":
         yield ("seed", "train.epochs", "train.batch_size"), "closed_form is not trained"
 

@@ -1,6 +1,7 @@
 """Keeps two commands from writing to one folder. A lock ends with its process."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -49,7 +50,11 @@ def claimed(folder: Path) -> Iterator[None]:
         yield
 
 
-def holds_more_than(folder: Path, first_file: Path) -> bool:
-    """Whether it has more than a command leaves before `first_file` is whole."""
+def holds_more_than(folder: Path, first_file: Path, also_ours: str = "") -> bool:
+    """Whether it has more than a command leaves before `first_file` is whole.
+
+    `also_ours` is a pattern for further names.
+    """
     ours = {_LOCK, first_file.name, unfinished_path(first_file).name}
-    return folder.exists() and any(x.name not in ours for x in folder.iterdir())
+    names = (x.name for x in folder.iterdir()) if folder.exists() else ()
+    return any(x not in ours and not re.fullmatch(also_ours, x) for x in names)

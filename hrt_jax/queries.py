@@ -70,14 +70,15 @@ def _table_vectors(
         table = dataclasses.replace(table, descriptions=())
     if unknown:
         note(f"{table.path.name}: the run does not use the columns {listing(unknown)}")
+    label_of = {bare_key(x): y for y, x in enumerate(semantics["class_names"].tolist())}
+    keys = enumerate(map(bare_key, table.names))
+    labels = {row: label_of[key] for row, key in keys if key in label_of}
     rows = range(len(table.names))
-    if fault := unusable_rows(table, rows, scales, transform.vocabulary):
+    has_photos = np.array([row in labels and is_seen[labels[row]] for row in rows])
+    if fault := unusable_rows(table, rows, has_photos, scales, transform.vocabulary):
         raise InputError(fault)
     if scales:
-        seen_names = map(bare_key, semantics["class_names"][is_seen].tolist())
-        own = dict(zip(seen_names, trained[is_seen], strict=True))
-        keys = enumerate(map(bare_key, table.names))
-        check_magnitudes(table, scales, {row: own[x] for row, x in keys if x in own})
+        check_magnitudes(table, scales, {x: trained[y] for x, y in labels.items()})
     return vectors
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from hrt_jax.config import as_recipe, base_config, flatten, with_variant
+from hrt_jax.config import base_config, flatten, with_variant
 
 # HRT as its authors' code computes it, and as their paper prints it.
 HRT_VARIANTS = {
@@ -79,12 +79,11 @@ def best_config(variant: str) -> ConfigDict:
     config.train.update(optimizer="adam", schedule="cosine", epochs=4)
     config.train.update(learning_rate=2e-2, weight_decay=0.0, min_epoch_steps=50)
     config.train.rate_scales.attention = 30.0
-    return as_recipe(with_variant(config, BEST_VARIANTS, variant))
+    return with_variant(config, BEST_VARIANTS, variant)
 
 
-def s2ga_config(variant: str, text_dim: int = 32) -> ConfigDict:
+def s2ga_config(variant: str) -> ConfigDict:
     config = base_config()
-    config.semantics.text_dim = text_dim
     config.model.name = "s2ga"
     config.backbone.name = "facebook/dinov2-small"
     config.backbone.bfloat16 = True
@@ -104,10 +103,10 @@ def s2ga_config(variant: str, text_dim: int = 32) -> ConfigDict:
     config.train.learning_rate = 1e-4
     config.train.weight_decay = 0.0
     if variant:
-        return as_recipe(with_variant(config, {"printed": {}}, variant))
+        return with_variant(config, {"printed": {}}, variant)
 
     # Ours, chosen on validation classes: see docs/s2ga.md.
     config.model.s2ga.whiten = True
     config.model.s2ga.prototype_relu = False
     config.model.s2ga.distance = "cosine"
-    return as_recipe(config)
+    return config

@@ -9,7 +9,7 @@ import numpy as np
 
 from hrt_jax import queries
 from hrt_jax.data.image_folders import Images, named_images
-from hrt_jax.errors import InputError
+from hrt_jax.errors import InputError, printable
 from hrt_jax.evaluation.scoring import NOT_FINITE, scorer
 from hrt_jax.evaluation.tally import across_images
 from hrt_jax.features.image_files import UnreadableImages
@@ -24,7 +24,7 @@ _GRID_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"
 
 
 def _name_fault(image: Path, fault: str) -> None:
-    note(f"{image}: {fault}")
+    note(printable(f"{image}: {fault}"))
 
 
 def retrieve(

@@ -286,7 +286,11 @@ def test_the_message_gives_each_address_its_cause(tmp_path, host):
 
 @pytest.mark.parametrize(
     "end",
-    [Reply(status=404), Reply(b"Log in", 200, {"Content-Type": "text/html"}, False)],
+    [
+        Reply(status=404),
+        Reply(b"Log in", 200, {"Content-Type": "text/html"}, False),
+        Reply(b"{}", heeds_range=False),
+    ],
 )
 def test_the_next_command_continues_the_furthest_mirror(tmp_path, host, end):
     first = host.serve(Reply(ends_after=100), end, Reply())

@@ -55,7 +55,7 @@ def test_a_sentence_model_gives_pytorchs_vectors_whatever_the_padding(tmp_path):
     np.testing.assert_allclose(vectors[:, :2], tiny_checkpoints.BERT_OUTPUTS, atol=1e-4)
     alone = load_attribute_vectors(folder, Attributes(("zzz",), ("zzz",)), tmp_path)
     np.testing.assert_allclose(alone[0], vectors[2], atol=1e-5)
-    with pytest.raises(InputError, match="not a BERT model"):
+    with pytest.raises(InputError, match="not a standard BERT model"):
         load_attribute_vectors(tiny_checkpoints.dinov2(tmp_path / "x"), NAMED, tmp_path)
 
 

@@ -113,6 +113,7 @@ SAVED = {
     "three sets": edited(CLEAN, split="set", unseen="Test", seen="train").replace(
         "Jay,train", "Jay,val"
     ),
+    "base and novel": edited(CLEAN, split="set", unseen="novel", seen="base"),
     "units": CLEAN.replace(".5,", ".5 mm,"),
     "percentages": edited(
         CLEAN, **{",0.25": ",25%", ",0.5": ",50 %", ",0.375": ",37.5%", ",0.75": ",75%"}
@@ -191,7 +192,10 @@ def test_a_spreadsheets_accidents_are_not_values(read, cell, value):
         (edited(CLEAN, split="status", unseen="unsen"), "row 4: status is 'unsen'"),
         (edited(CLEAN, split="set", unseen="tset", seen="train"), "set is 'tset'"),
         (edited(CLEAN, split="use", unseen="test", seen="fit"), "use is 'fit'"),
-        (edited(CLEAN, split="data split", unseen="B", seen="A"), "split is 'A'"),
+        (edited(CLEAN, split="data split", unseen="B", seen="A"), "data split `split`"),
+        (edited(CLEAN, split="isNovel", unseen="yes", seen="no"), "isNovel `split`"),
+        (edited(CLEAN, split="split_ps", unseen="U", seen="S"), "split_ps `split`"),
+        (edited(CLEAN, split="type", unseen="unknown", seen="known"), "is 'known'"),
         (edited(CLEAN, split="is_test", unseen="1", seen="0"), "is_test `split`"),
         ("class,a,b,c\nAuk,seen,test,1\nCrow,unseen,train,2\n", "columns a and b"),
         (CLEAN + "Total,,2,2502,,1.9\n", "row 6: Total looks like a summary"),
@@ -270,6 +274,8 @@ def test_columns_of_words(read):
 def test_a_trait_may_share_a_word_with_the_split(read):
     rows = "A,train,no\nB,bus,no\nC,tram,yes\nD,ship,yes\n"
     assert len(read(f"class,kind,split tail\n{rows}").columns) == 2
+    rows = "A,easy,base,valid\nB,hard,base,valid\nC,easy,tip,synonym\n"
+    assert len(read(f"class,Training,spot,status\n{rows}").columns) == 3
     classes = read("class,split,met\nA,,seen\nB,,heard\n")
     assert attributes(classes).names == ("met: heard", "met: seen")
 

@@ -199,5 +199,5 @@ def test_the_second_view_does_not_depend_on_order(tmp_path, paths):
 def test_shards_without_a_manifest_are_not_overwritten(tmp_path, paths, extract):
     extract(paths)
     (tmp_path / "f/centre/manifest.json").unlink()
-    with pytest.raises(InputError, match="holds arrays but no manifest"):
+    with pytest.raises(InputError, match="holds files but no manifest"):
         extract(paths)

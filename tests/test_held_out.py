@@ -111,7 +111,8 @@ def test_a_photo_in_two_classes_never_trains_and_tests(root):
 
 
 @pytest.mark.parametrize(
-    "name", ["test", "Test_Images", "val", "2 - held out", "testset"]
+    "name",
+    ["test", "Test_Images", "val", "2 - held out", "testset", "crow_test", "testA"],
 )
 @pytest.mark.parametrize("others", ["", "train"])
 def test_a_subfolder_that_is_held_out_is_the_test_set(root, name, others):
@@ -133,12 +134,21 @@ def test_a_subfolder_that_is_held_out_is_the_test_set(root, name, others):
 
 
 def test_other_subfolders_are_not_taken_for_test_sets(root):
-    for name in ("testudo", "valley", "latest", "test tube rack"):
+    for name in ("testudo", "valley", "latest", "contest"):
         save(photo(*name.encode()), root / "images/a" / name / "0.jpg")
     tested = [read("custom", root, data__seed=seed) for seed in range(4)]
     assert not {
         x for x in set.intersection(*(names(x, x.test) for x in tested)) if x[0] == "a"
     }
+
+
+def test_a_test_folder_that_is_a_second_link_is_held_out(root, tmp_path):
+    save(photo(9), tmp_path / "elsewhere/0.jpg")
+    for name in ("all", "test"):
+        (root / "images/a" / name).symlink_to(tmp_path / "elsewhere")
+    task = read("custom", root)
+    assert "a/test/0.jpg" in names(task, task.test)
+    assert "a/all/0.jpg" not in names(task, task.train)
 
 
 def test_a_class_with_nothing_left_to_train_on_is_named(root):

@@ -54,6 +54,7 @@ def embed(train_on, tmp_path):
         ("Owl,Avis quarta,?,n/a", r"no value in any column.*: Owl \(row 5\)"),
         ("Owl,,,Nocturnal hunter", r"no telling word.*: Owl \(row 5\)"),
         ("Owl,,,A bird with hooked talons", r"no telling word.*: Owl \(row 5\)"),
+        ("Owl,,,A bird", r"no telling word.*: Owl \(row 5\)"),
         ("Owl,,yes,Nocturnal hunter", r"no telling word.*: Owl \(row 5\)"),
     ],
 )
@@ -88,6 +89,7 @@ def test_a_query_of_unknowns_is_refused(train_on):
         ("Owl,0.35,200,300,no", "length"),
         ("Owl,35,20,300,no\nFinch,14,8,20,no\nLark,17,11,35,no", "length"),
         ("Owl,350,200,300,no\nFinch,140,80,0.02,no\nLark,170,110,35,no", "mass"),
+        ("Owl,470,200,300000,no", "mass"),
         ("Owl,3500,2000,3000,no", "length"),
         ("Jay,280,130,187,yes\nWren,100,45,20,no\nOwl,350,200,660,no", "mass"),
     ],
@@ -104,6 +106,8 @@ def test_numbers_in_another_unit_are_refused(embed, rows, column):
         "Ostrich,2500,900,110000,no\nOwl,350,200,300,no\nLark,170,110,35,no",
         "Ostrich,2500!,900,110000!,no\nEmu,1700!,400,40000!,no",
         "Widowbird,4000!,130,40,no",
+        "Goose,850,,3500,no",
+        "Goose,850,130,3500,no\nLark,170,110,35,no",
         "Raven,650,420,1200,no",
     ],
 )
@@ -114,3 +118,8 @@ def test_true_outliers_are_taken(embed, rows):
 def test_a_stated_unit_needs_no_confirming(embed):
     text = "class,a,b,c\n" + "".join(f"c{x},{x} cm,{x} g,{x} s\n" for x in range(1, 5))
     assert embed("Giant,400 cm,400 g,400 s", text).tolist() == [[2, 2, 2]]
+
+
+def test_the_training_table_is_never_doubted(embed):
+    rows = "Widowbird,4000,130,40,no\nLong,1500,130,40,no\n"
+    assert embed(rows, SIZES + rows)[:, 0] == pytest.approx(2, abs=0.01)

@@ -176,6 +176,7 @@ def test_parts_need_annotations_and_the_whole_image(root, tmp_path):
             tmp_path / "data",
             tmp_path / "run",
             "--config.data.name=creatures",
+            "--config.data.split=",
         )
     with fails("backbone.crop=false"):
         train(root, tmp_path / "run", "--config.backbone.crop=true")
@@ -238,7 +239,7 @@ def test_retrieval_needs_no_annotation_and_no_training_data(
         (["--class=Bird11"], "no class: Bird11 .is it 1.Bird1"),
         (["--attribute=head_rd=1"], "no attribute: head_rd .is it head_red"),
         (["--attribute=head_red=much"], "'much' is not a number"),
-        (["--attribute=head_red=1"], "reach 1, but training's reached 100"),
+        (["--attribute=head_red=1"], "have 0 to 100, but query .row 1. has 1"),
         (["--attribute=head_red=5", "--attribute=head_red=9"], "sets head_red twice"),
         (["--description=A red bird"], "learned from no descriptions"),
         (["--class=Bird1", "--config.backbone.image_size=32"], "another config"),

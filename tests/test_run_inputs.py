@@ -12,6 +12,7 @@ from tasks import fails, weights
 from hrt_jax import api, experiment, train
 from hrt_jax.backbones import backbone
 from hrt_jax.config import flatten
+from hrt_jax.config_files import find_config
 from hrt_jax.features import extraction
 from hrt_jax.features.inputs import Features, Inputs, Row
 from hrt_jax.ignored_settings import require_used
@@ -119,6 +120,11 @@ def test_frozen_attributes_outlast_weight_decay(tmp_path):
         np.testing.assert_allclose(np.linalg.norm(found[name], axis=1), 1, atol=1e-6)
     assert found["decoder.gate_kernel"].any()
 
+    record = json.loads((tmp_path / "run.json").read_text())
+    (tmp_path / "run.json").write_text(json.dumps(record | {"format": 2}))
+    with pytest.raises(api.InputError, match="let weight decay shrink"):
+        api.train(api.load_config("demo", fields), tmp_path, task)
+
 
 IGNORED = [
     ("custom:s2ga", "train.rate_scales.attention", 3, "s2ga does not use it"),
@@ -163,6 +169,16 @@ def test_a_users_config_file_is_checked_too(tmp_path):
     )
     with pytest.raises(api.InputError, match=r"model\.s2ga\.layers would have no"):
         api.train(api.load_config(path), tmp_path / "run")
+
+
+def test_an_edited_copy_of_a_recipe_answers_only_for_its_edits(tmp_path):
+    text = find_config("cub")[0].read_text()
+    edit = "    config.model.s2ga.layers = 3\n    return config\n"
+    (path := tmp_path / "mine.py").write_text(text.replace("    return config\n", edit))
+    with pytest.raises(api.InputError) as error:
+        api.train(api.load_config(path, {"model.name": "dazle"}), tmp_path / "run")
+    assert str(error.value).startswith("model.s2ga.layers would")
+    assert str(error.value).count("would have no effect") == 1
 
 
 def test_a_recipe_may_switch_models_and_a_grid_may_use_a_field_in_part():

@@ -17,7 +17,7 @@ from hrt_jax import experiment
 from hrt_jax.cli import flags
 from hrt_jax.cli.command import Arguments, command
 from hrt_jax.cli.table import markdown_table
-from hrt_jax.config import flatten
+from hrt_jax.config import as_recipe, flatten
 from hrt_jax.config_files import load_config
 from hrt_jax.outputs import write_output
 
@@ -105,7 +105,7 @@ def main(argv: Arguments) -> None:
     def run(changes: Changes) -> np.ndarray:
         config = load_config("cub")
         config.update_from_flattened_dict(SHORT)
-        usual = flatten(flags.with_overrides(config, overrides))
+        usual = flatten(flags.with_overrides(as_recipe(config), overrides))
         config.update_from_flattened_dict(changes)
         name = ",".join(
             f"{'.'.join(field.split('.')[-2:])}={value}"

@@ -75,7 +75,7 @@ def _walk(
 ) -> Iterator[str]:
     """Follows links to folders, unless they lead back up.
 
-    Below each top folder a link's target is taken once, or folders that link to each
+    Below each top folder a link is followed once, or folders that link to each
     other would be listed in every possible order.
     """
     above |= {here := Path(os.path.realpath(folder)), *here.parents}
@@ -85,9 +85,10 @@ def _walk(
         # `entry.is_dir` raises on a link that leads to itself.
         if not (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()):
             yield prefix + entry.name
-        elif (target := Path(os.path.realpath(entry))) not in above:
+        elif (
+            Path(os.path.realpath(entry)) not in above
+            and here / entry.name not in followed
+        ):
             if entry.is_symlink():
-                if target in followed:
-                    continue
-                followed.add(target)
+                followed.add(here / entry.name)
             yield from _walk(entry.path, f"{prefix}{entry.name}/", above, followed)

@@ -24,7 +24,8 @@ Listed = dict[str, list[Placed]]
 
 def read_own_data(request: Request) -> Task:
     entries = _entries(request.root)
-    table = read_class_table(_table_path(request.root, entries))
+    path = _table_path(request.root, entries)
+    table = read_class_table(path, as_in_format_2=request.as_in_format_2)
     if request.tfds:
         listed: Listed = collections.defaultdict(list)
         for image in tfds.unpacked_images(request.tfds):

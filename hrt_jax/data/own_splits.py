@@ -16,10 +16,13 @@ from hrt_jax.data.task import Task
 from hrt_jax.errors import InputError, listing
 from hrt_jax.progress import note
 
-_HELD_OUT = r"tests?|testing|val|valid|validation|eval|evaluation|hold ?out|held ?out"
-_TRAINING = r"train|training|trainval"
-# Words that may stand around those, as in `test_images` and `2 - Validation set`.
-_FILLER = r"set|split|data|dataset|images?|imgs?|photos?|pics|pictures|my|for|final|v"
+_HELD_OUT = (
+    "test|tests|testing|val|valid|validation|dev|eval|evaluation|unseen|"
+    "hold ?out|held ?out"
+)
+_TRAINING = "train|training|trainval"
+# Words that may be joined to those, as in `testset` and `Training images`.
+_FILLER = "set|split|data|dataset|images?|imgs?|photos?|pics|pictures"
 
 
 class Placed(NamedTuple):
@@ -34,13 +37,14 @@ class Placed(NamedTuple):
     @property
     def burst(self) -> str:
         """The subfolder that it stays together with, or its own name."""
-        is_side = (_is_named(_TRAINING, x) or holds_out(x) for x in self.below[:-1])
-        depth = [*is_side, False].index(False)
+        depth = [*map(_is_a_side, self.below[:-1]), False].index(False)
         return "/".join(self.below[: depth + 1])
 
 
+@functools.lru_cache(maxsize=1 << 12)
 def holds_out(folder_name: str) -> bool:
-    return _is_named(_HELD_OUT, folder_name)
+    """By any word of its name, as in `crow_test` and `Test June`."""
+    return bool(re.search(rf"\b({_HELD_OUT})({_FILLER})?\b", _words(folder_name)))
 
 
 def split(task: Task, images: Sequence[Placed], source: str, *, seed: int) -> Task:
@@ -49,6 +53,9 @@ def split(task: Task, images: Sequence[Placed], source: str, *, seed: int) -> Ta
     photos = photo_numbers(task.images, labels, source)
     groups = _groups(labels, (image.burst for image in images), photos.tolist())
     is_test = np.array([image.is_held_out for image in images])
+    folders = dict.fromkeys(x for image in images for x in image.below[:-1])
+    if held_out := listing(filter(holds_out, folders)):
+        note(f"Testing, and not training, on the subfolders named {held_out}")
     is_drawn = ~np.isin(labels, labels[is_test])
     drawn = hold_out(labels, task.is_unseen, groups, seed=seed)[1]
     is_test[drawn[is_drawn[drawn]]] = True
@@ -70,10 +77,15 @@ def split_as_in_format_2(task: Task, images: Sequence[Placed], *, seed: int) -> 
 
 
 @functools.lru_cache(maxsize=1 << 12)
-def _is_named(pattern: str, folder_name: str) -> bool:
-    words = " ".join(re.findall(r"[^\W\d_]+", folder_name.casefold()))
-    whole = rf"(({_FILLER}) ?)*({pattern})( ?({_FILLER}))*"
-    return bool(re.fullmatch(whole, words))
+def _is_a_side(folder_name: str) -> bool:
+    """Whether it only sorts images by their use. `Train station` may be a burst."""
+    is_training = re.fullmatch(rf"({_TRAINING}) ?({_FILLER})?", _words(folder_name))
+    return bool(is_training) or holds_out(folder_name)
+
+
+def _words(name: str) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+    return " ".join(re.findall(r"[^\W\d_]+", spaced))
 
 
 def _groups(

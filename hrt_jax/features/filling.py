@@ -35,8 +35,7 @@ def stored_features(
 
     @processes.on_first
     def gather() -> None:
-        (store := open_store()).mark()
-        store.recover()
+        (store := open_store()).recover()
         for path in sorted(folder.glob("share-[0-9]*")):
             (share := open_store(path)).recover()
             store.adopt(share)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hrt_jax.backbones.images import decoding_of, fault_of
 from hrt_jax.compute.processes import from_all, own_share
 from hrt_jax.compute.threads import map_files
-from hrt_jax.errors import InputError
+from hrt_jax.errors import InputError, printable
 from hrt_jax.storage import sha256
 
 
@@ -38,12 +38,15 @@ def identify(paths: Sequence[Path]) -> list[ImageFile]:
 
 class UnreadableImages(InputError):
     def __init__(self, faults: dict[Path, str]):
-        lines = "".join(f"\n  {path}: {fault}" for path, fault in faults.items())
-        super().__init__(
-            f"{len(faults):,} of the images cannot be read. Replace or remove them, "
-            f"and run the command again:{lines}"
-        )
+        super().__init__(faults)
         self.faults = faults
+
+    def __str__(self) -> str:
+        lines = (printable(f"{path}: {fault}") for path, fault in self.faults.items())
+        return (
+            f"{len(self.faults):,} of the images cannot be read. Replace or remove "
+            "them, and run the command again:\n  " + "\n  ".join(lines)
+        )
 
 
 def require_readable(images: Sequence[ImageFile]) -> None:

@@ -30,6 +30,7 @@ FORMAT = 1
 SHARD_BYTES = 128 << 20
 SHARD_IMAGES = 1024
 _MANIFEST = "manifest.json"
+_SHARES = r"share-\d+"  # The stores of a job's processes, each checked by itself.
 
 Recipe = dict[str, Any]
 """All that decides the features of an image."""
@@ -81,7 +82,9 @@ class FeatureStore:
         with reading(folder, self._fix):
             if self._path.exists():
                 self._manifest = json.loads(self._path.read_bytes())
-            elif holds_more_than(folder, self._path) and not self._path.exists():
+            elif (
+                holds_more_than(folder, self._path, _SHARES) and not self._path.exists()
+            ):
                 raise InputError(
                     f"{folder} holds files but no {self._path.name}, so they are left "
                     "alone. Restore that file, or name another features.dir."
@@ -95,11 +98,6 @@ class FeatureStore:
     def __contains__(self, image: ImageFile) -> bool:
         return image.key in self._places
 
-    def mark(self) -> None:
-        """Marks the folder as ours, before anything else is written to it."""
-        if not self._path.exists():
-            self._write_manifest()
-
     def recover(self) -> None:
         """Takes in the shards of an interrupted `add`. Call it under the lock."""
         known = len(self._shards)
@@ -112,7 +110,7 @@ class FeatureStore:
 
     def add(self, images: Sequence[ImageFile], rows: Iterable[Row]) -> None:
         """Stores each image's row. Call it under the lock."""
-        self.mark()
+        self._write_manifest()  # Marks the folder as ours.
         shard: list[tuple[ImageFile, Row]] = []
         for count, (image, row) in enumerate(zip(images, rows, strict=True), 1):
             shard.append((image, row))
@@ -124,6 +122,7 @@ class FeatureStore:
 
     def adopt(self, other: "FeatureStore") -> None:
         """Moves the shards of `other` here, and deletes it. Call it under the lock."""
+        self._write_manifest()
         for number, entry in enumerate(other._shards):
             # An interrupted call may have moved some already.
             if all(path.exists() for path in other._paths(number)):

@@ -66,7 +66,7 @@ def describe_by_table(
             terms = vocabulary.terms[np.argsort(-component)[:_TERMS_IN_A_NAME]]
             names.append(f"description {number}: {', '.join(terms)}")
             phrases.append(" ".join(terms))
-    unusable = unusable_rows(table, rows, scales, vocabulary)
+    unusable = unusable_rows(table, rows, seen_rows(rows, is_seen), scales, vocabulary)
     attributes = Attributes(
         tuple(names), tuple(phrases), None, transform, refit, unusable
     )

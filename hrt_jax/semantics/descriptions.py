@@ -33,11 +33,10 @@ class Vocabulary(NamedTuple):
 
     def understands(self, texts: Sequence[str]) -> Bool[np.ndarray, " cls"]:
         """False where the words that it knows of a text are only such as `a bird`."""
-        known, analyze = set(self.terms.tolist()), _vectorizer(None).build_analyzer()
         # An IDF of 1 is that of a word in every description.
-        telling = set(self.terms[self.idf > 1].tolist()) - _FUNCTION_WORDS
-        words = ({x for x in analyze(text) if " " not in x} for text in texts)
-        return np.array([bool(x & telling or (x and x <= known)) for x in words])
+        telling = {x for x in self.terms[self.idf > 1].tolist() if " " not in x}
+        telling, analyze = telling - _FUNCTION_WORDS, _vectorizer(None).build_analyzer()
+        return np.array([not telling.isdisjoint(analyze(text)) for text in texts])
 
 
 class Projection(NamedTuple):

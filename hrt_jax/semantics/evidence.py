@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+from jaxtyping import Bool
 
 from hrt_jax.errors import listing
 from hrt_jax.semantics.cells import read_cell
@@ -18,6 +19,7 @@ from hrt_jax.semantics.table import ClassTable
 def unusable_rows(
     table: ClassTable,
     rows: Sequence[int],
+    is_seen: Bool[np.ndarray, " row"],
     scales: Scales | None,
     vocabulary: Vocabulary | None,
 ) -> str:
@@ -26,7 +28,8 @@ def unusable_rows(
     is_described = np.array([bool(re.search(r"\w", x) and read_cell(x)) for x in texts])
     is_read = np.zeros(len(texts), bool)
     if vocabulary:
-        is_read = is_described & vocabulary.understands(texts)
+        # A seen class has taught its own words, however plain they are.
+        is_read = is_described & (is_seen | vocabulary.understands(texts))
         if_unread = (
             "no telling word of these descriptions is in a seen class's. Reword them "
             "as the seen classes are described, or leave them out"

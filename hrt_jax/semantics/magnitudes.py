@@ -27,7 +27,8 @@ def check_magnitudes(
 ) -> None:
     """Raises where bare numbers seem to be on another scale than training's.
 
-    `trained` has the values that training had for some of the table's rows.
+    `trained` has the values that training had for some of the table's rows, and NaN
+    where those were far out themselves.
     """
     values = scales.values(table)
     is_bare = (scales.word == "") & (scales.unit == "")
@@ -40,6 +41,8 @@ def check_magnitudes(
     if np.sum(is_share & (scales.low == 0) & (scales.high != 1)) > _MANY_SHARES:
         sizes[:, is_share] = np.nan
     doubted |= _measurements_off(sizes, values, scales)
+    for row, own in trained.items():
+        doubted[row] &= ~np.isclose(values[row], own, 1e-3) & ~np.isnan(own)
     if doubted.any():
         attribute = doubted.sum(axis=0).argmax()
         rows = np.flatnonzero(doubted[:, attribute])
@@ -71,7 +74,7 @@ def _rescaled(sizes: Values, trained: Mapping[int, np.ndarray]) -> Cells:
     """Columns in which the run's own classes have all changed by one factor."""
     if len(trained) < 2:
         return np.zeros(sizes.shape, bool)
-    before = np.ma.masked_equal(np.abs(list(trained.values())), 0)
+    before = np.ma.masked_equal(np.nan_to_num(np.abs(list(trained.values()))), 0)
     factors = np.ma.masked_invalid(sizes[list(trained)]) / before
     typical = np.ma.median(factors, axis=0)
     agreeing = (np.abs(np.ma.log(factors / typical)) < np.log(_SAME_FACTOR)).sum(axis=0)
@@ -82,22 +85,33 @@ def _rescaled(sizes: Values, trained: Mapping[int, np.ndarray]) -> Cells:
 
 def _measurements_off(sizes: Values, values: Values, scales: Scales) -> Cells:
     beyond, is_given = _beyond(sizes, scales), ~np.isnan(sizes)
-    # Numbers with a unit, or confirmed, show that the class is of the usual size too.
+    # Numbers with a unit, or confirmed, show how large the class is too.
     is_size = (scales.word == "") & (scales.low > 0) & (values > 0)
-    sides = np.sign(_beyond(np.where(is_size, values, np.nan), scales))
-    doubted = np.zeros(sizes.shape, bool)
+    in_columns, in_cells = np.zeros((2, *sizes.shape), bool)
     for side in (1, -1):
         is_off = side * beyond > np.log(_COLUMN_OFF)
-        doubted |= is_off & (2 * is_off.sum(axis=0) > is_given.sum(axis=0))
-    # One class that is off in every size, and by no single factor, is a giant or dwarf.
-    if len(rows := np.flatnonzero(doubted.any(axis=1))) == 1:
-        own = is_size[rows[0]]
-        factors = values[rows[0], own] / scales.mean[own]
-        is_all_off = abs(sides[rows[0]].sum()) == own.sum() >= 3
-        if is_all_off and factors.max() > 2 * factors.min():
-            doubted[:] = False
-    has_usual_sizes = (is_size & (sides == 0)).any(axis=1, keepdims=True)
-    return doubted | (np.abs(beyond) > np.log(_CELL_OFF)) & has_usual_sizes
+        is_off &= 2 * is_off.sum(axis=0) > is_given.sum(axis=0)
+        is_giant = _grows_in_proportion(np.where(is_size, values, np.nan), scales, side)
+        if np.count_nonzero(is_off.any(axis=1)) == 1:  # Several are likelier a unit.
+            is_off[is_giant] = False
+        in_columns |= is_off
+        can_compare = ~is_giant & (is_size.sum(axis=1) > 1)
+        in_cells |= (side * beyond > np.log(_CELL_OFF)) & can_compare[:, None]
+    return in_columns | in_cells
+
+
+def _grows_in_proportion(
+    sizes: Values, scales: Scales, side: int
+) -> Bool[np.ndarray, " cls"]:
+    """Whether two or more sizes are beyond the span as a giant's are, or a dwarf's.
+
+    They then differ by more than one factor, as a mass grows faster than a length, and
+    by no more than a fourth power.
+    """
+    is_beyond = side * _beyond(sizes, scales) > 0
+    growth = np.ma.array(side * np.ma.log(sizes / scales.mean), mask=~is_beyond)
+    least, most = growth.min(axis=1), growth.max(axis=1)
+    return ((most > least + np.log(2)) & (most <= 4 * least)).filled(False)
 
 
 def _beyond(sizes: Values, scales: Scales) -> Values:

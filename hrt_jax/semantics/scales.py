@@ -43,8 +43,10 @@ class Scales(NamedTuple):
     def unscaled(
         self, vectors: Float[np.ndarray, "cls attr"]
     ) -> Float[np.ndarray, "cls attr"]:
-        """Undoes `apply` for seen classes."""
-        return self.low + vectors * (self.high - self.low)
+        """Undoes `apply`. NaN for a value so far out that it cannot be told."""
+        inside = vectors.clip(0, 1)
+        outside = np.where(np.abs(vectors - inside) < 0.999, vectors - inside, np.nan)
+        return self.low + (inside + np.arctanh(outside)) * (self.high - self.low)
 
     def filled(
         self, table: ClassTable, *, quiet: bool

@@ -11,7 +11,12 @@ from hrt_jax.semantics.cells import Cell, cell_text, read_cell
 from hrt_jax.semantics.columns import Column, decimal_marks
 from hrt_jax.semantics.names import bare_key, name_key
 from hrt_jax.semantics.sheets import Sheet, read_sheet
-from hrt_jax.semantics.split_column import IF_AN_ATTRIBUTE, IS_UNSEEN, find_split_column
+from hrt_jax.semantics.split_column import (
+    IF_AN_ATTRIBUTE,
+    IS_UNSEEN,
+    find_split_column,
+    split_column_of_format_2,
+)
 
 MAX_CLASSES = 10_000
 MAX_ATTRIBUTES = 5_000
@@ -42,7 +47,11 @@ class ClassTable:
 
 
 def read_class_table(
-    path: Path, *, classes: Collection[str] = (), attributes: Collection[str] = ()
+    path: Path,
+    *,
+    classes: Collection[str] = (),
+    attributes: Collection[str] = (),
+    as_in_format_2: bool = False,
 ) -> ClassTable:
     """A run's `classes` and `attributes` help to find the column of names."""
     sheet = read_sheet(path)
@@ -55,7 +64,11 @@ def read_class_table(
     names = tuple(map(cell_text, columns.pop(names_column)))
     taken = {*map(bare_key, attributes), *_REMARKS, *_DESCRIPTIONS} - {"split"}
     free = {x: cells for x, cells in columns.items() if bare_key(x) not in taken}
-    split_title = find_split_column(path, free)
+    split_title = (
+        split_column_of_format_2(columns)
+        if as_in_format_2
+        else find_split_column(path, free)
+    )
     splits, descriptions = (
         tuple(map(cell_text, columns.pop(title))) if title else ()
         for title in (split_title, _titled(columns, *_DESCRIPTIONS))
