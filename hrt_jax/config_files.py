@@ -81,4 +81,5 @@ def _nearest_recipe(config: ConfigDict, variant: str) -> dict[str, Any]:
             settings = flatten(_run(path, variant)).items() - base
             if len(settings & own) >= 2 / 3 * len(settings):
                 kept.append(settings & own)
-    return dict(max(kept, key=len))
+    most = max(kept, key=len)
+    return dict(most)

@@ -55,14 +55,14 @@ def _table_vectors(
     transform, trained = Transform.from_arrays(semantics), semantics["class_vectors"]
     is_seen = ~semantics["is_unseen"]
     if transform.scales or transform.vocabulary:
-        scales, vectors = transform.scales, transform.apply(table)
+        scales, vectors = transform.scales, transform.apply(transform.read(table))
         if scales:
             trained = scales.unscaled(trained[:, : len(scales.column)])
     else:
         names, seen = semantics["attribute_names"], trained[is_seen]
         blank = np.full(len(names), "")
         scales = Scales(names, blank, blank, seen.min(0), seen.max(0), seen.mean(0))
-        vectors = scales.filled(table, quiet=False).astype(np.float32)
+        vectors = scales.filled(scales.values(table, quiet=False)).astype(np.float32)
     known = set(map(bare_key, _titles(semantics)))
     unknown = [x.name for x in table.columns if bare_key(x.name) not in known]
     if any(table.descriptions) and not transform.vocabulary:

@@ -4,6 +4,7 @@ import csv
 import datetime
 import io
 import unicodedata
+import weakref
 
 import numpy as np
 import openpyxl
@@ -12,6 +13,7 @@ import pytest
 from hrt_jax.errors import InputError
 from hrt_jax.semantics import descriptions, lines, table
 from hrt_jax.semantics.attributes import describe_by_table
+from hrt_jax.semantics.cells import read_cell
 from hrt_jax.semantics.names import name_key
 from hrt_jax.semantics.table import read_class_table
 from hrt_jax.semantics.transform import Transform
@@ -336,14 +338,14 @@ def test_a_stored_transform_embeds_new_classes_as_it_did_the_first(read):
     transform = Transform.from_arrays(np.load(io.BytesIO(stored.getvalue())))
     expected = vectors(classes)[3]
     new = "class;Size;description\nE;2,5 m;red wings and a blue tail, it sings\n"
-    assert transform.apply(read(new)).tolist() == [expected]
+    assert transform.apply(transform.read(read(new))).tolist() == [expected]
     for old, other, message in [
         ("Size", "sise", "lacks the columns: size .is it sise"),
         ("description", "text", "lacks the column description"),
         (" m;", " cm;", "unit is cm, and in training it was m"),
     ]:
         with pytest.raises(InputError, match=message):
-            transform.apply(read(new.replace(old, other)))
+            transform.read(read(new.replace(old, other)))
 
 
 @pytest.mark.parametrize(
@@ -386,3 +388,18 @@ def test_spellings_of_one_name(names):
 )
 def test_names_that_differ(names):
     assert len(set(map(name_key, names))) == len(names)
+
+
+def test_a_table_is_not_kept_in_memory_while_its_classes_train(read):
+    classes = read(CLEAN)
+    column = weakref.ref(classes.columns[0])
+    _, attributes = describe(classes)
+    del classes
+    assert column() is None
+    refitted, _ = attributes.refit(["Auk", "Crow", "Éider"], np.array([1, 0, 1], bool))
+    assert refitted[:, 1].tolist() == [0, 0.5, 1]
+
+
+@pytest.mark.parametrize("cell", ["0.5", "-12.25", "1.234", "0.123", "007.12345"])
+def test_a_plain_decimal_reads_as_it_does_with_a_unit(cell):
+    assert read_cell(cell).readings == read_cell(f"{cell} cm").readings

@@ -15,14 +15,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-CUB_IMAGES, NUM_ATTRIBUTES, SIDE = 11_788, 16, 32
+CUB_IMAGES, SIDE = 11_788, 32
 
 
-def write_folder(root: Path, num_images: int, num_classes: int) -> None:
+def write_folder(root: Path, num_images: int, num_classes: int, columns: int) -> None:
     rng = np.random.default_rng(0)
-    vectors = rng.random((num_classes, NUM_ATTRIBUTES))
-    looks = (vectors - 0.5) @ rng.normal(0, 40, (NUM_ATTRIBUTES, SIDE * SIDE * 3)) + 128
-    lines = [",".join(["class,split", *(f"a{x}" for x in range(NUM_ATTRIBUTES))])]
+    vectors = rng.random((num_classes, columns))
+    patterns = rng.normal(0, 160 / columns**0.5, (columns, SIDE * SIDE * 3))
+    looks = (vectors - 0.5) @ patterns + 128
+    lines = [",".join(["class,split", *(f"a{x}" for x in range(columns))])]
     for label, vector in enumerate(vectors):
         split = "seen" if label % 4 else "unseen"
         lines.append(",".join([f"c{label}", split, *map(str, vector)]))
@@ -63,12 +64,13 @@ def main() -> None:
         "--times", type=float, nargs="+", default=[1, 3, 10], help="CUB's image count"
     )
     parser.add_argument("--classes", type=int, default=200)
+    parser.add_argument("--attributes", type=int, default=16)
     args = parser.parse_args()
     print(f"{'images':>8}{'first run':>11}{'GB':>6}{'cached run':>12}{'GB':>6}")
     for times in args.times:
         with tempfile.TemporaryDirectory() as folder:
             count = round(times * CUB_IMAGES)
-            write_folder(Path(folder, "data"), count, args.classes)
+            write_folder(Path(folder, "data"), count, args.classes, args.attributes)
             first, again = (train(Path(folder), name) for name in ("first", "again"))
         print(
             f"{count:>8}{first[0]:>9.0f} s{first[1]:>6.2f}"

@@ -48,17 +48,18 @@ def describe_by_table(
     """Describes the classes that `row_of` names, in its order."""
 
     def seen_rows(rows: list[int], is_seen: np.ndarray) -> np.ndarray:
-        return np.isin(np.arange(len(table.names)), np.array(rows)[is_seen])
+        return np.isin(np.arange(num_rows), np.array(rows)[is_seen])
 
     def refit(
         names: Sequence[str], is_seen: np.ndarray
     ) -> tuple[ClassVectors, Transform]:
         rows = [row_of[name] for name in names]
-        narrower = transform.refitted(table, seen_rows(rows, is_seen))
-        return narrower.apply(table, quiet=True)[rows], narrower
+        narrower = transform.refitted(contents, seen_rows(rows, is_seen))
+        return narrower.apply(contents)[rows], narrower
 
-    rows = list(row_of.values())
+    rows, num_rows = list(row_of.values()), len(table.names)
     transform = fit_transform(table, seen_rows(rows, is_seen), text_dim=text_dim)
+    contents = transform.read(table)  # `refit` keeps these, and not the table.
     scales, vocabulary, projection = transform
     names, phrases = (scales.names(), scales.phrases()) if scales else ([], [])
     if vocabulary and projection:
@@ -70,4 +71,4 @@ def describe_by_table(
     attributes = Attributes(
         tuple(names), tuple(phrases), None, transform, refit, unusable
     )
-    return transform.apply(table)[rows], attributes
+    return transform.apply(contents)[rows], attributes

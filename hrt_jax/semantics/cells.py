@@ -17,6 +17,8 @@ _QUANTITY = re.compile(
     r"(?P<currency>[$€£]?) ?(?P<digits>[-+]?[\d.,' ]{0,40}\d[.,]?(e[-+]?\d+)?) ?"
     r"(?P<unit>([^\d\s.,+-]\D{0,19}((?<=m)[23])?)?)"
 )
+# Most cells of a large table. Before three digits, the point may mark thousands.
+_PLAIN_DECIMAL = re.compile(r"-?[0-9]{1,9}\.([0-9]{1,2}|[0-9]{4,30})")
 _RANGE = re.compile(r"(?<=[^e\s-]) ?(?:-| to ) ?(?=[$€£]?\d)")
 _BY_DECIMAL_MARK = {
     mark: re.compile(
@@ -31,25 +33,34 @@ class Entry(NamedTuple):
     """A cell that is not unknown."""
 
     text: str
-    readings: dict[str, float]
-    """Its number by each decimal mark that it may have. Empty for words."""
+    by_point: float | None = None
+    by_comma: float | None = None
+    """Its number, if that can be its decimal mark. Words have neither."""
     unit: str = ""
     is_flag: bool = False
     is_confirmed: bool = False
     """A number that ends in `!`, which is not doubted however far out it lies."""
+
+    @property
+    def readings(self) -> dict[str, float]:
+        """Not stored, as a table may have millions of entries."""
+        both = (".", self.by_point), (",", self.by_comma)
+        return {mark: number for mark, number in both if number is not None}
 
 
 @functools.lru_cache(maxsize=1 << 16)
 def read_cell(cell: Cell) -> Entry | None:
     """None stands for unknown. A range, such as `38-43 cm`, counts as its middle."""
     if isinstance(cell, float):
-        return Entry(cell_text(cell), dict.fromkeys(".,", cell))
+        return Entry(cell_text(cell), cell, cell)
+    if _PLAIN_DECIMAL.fullmatch(cell):
+        return Entry(cell, float(cell))
     text = " ".join(unicodedata.normalize("NFKC", cell).translate(_SIGNS).split())
     word = text.casefold().rstrip(".")
     if word in _UNKNOWN:
         return None
     if word in _FLAGS:
-        return Entry(cell, dict.fromkeys(".,", _FLAGS[word]), is_flag=True)
+        return Entry(cell, _FLAGS[word], _FLAGS[word], is_flag=True)
     if re.search(r"\d!$", text) and (number := read_cell(text[:-1])):
         return number._replace(text=cell, is_confirmed=True)
     ends = [_quantity(cell, end) for end in _RANGE.split(text.lower(), maxsplit=1)]
@@ -57,16 +68,16 @@ def read_cell(cell: Cell) -> Entry | None:
         return ends[0]
     low, high = ends
     if low.unit not in ("", high.unit):
-        return Entry(cell, {})
+        return Entry(cell)
     scale = 100 if (low.unit, high.unit) == ("", "%") else 1  # As in 10-20%.
     marks = low.readings.keys() & high.readings.keys()
     middles = {x: (low.readings[x] / scale + high.readings[x]) / 2 for x in marks}
-    return Entry(cell, middles, high.unit)
+    return Entry(cell, middles.get("."), middles.get(","), high.unit)
 
 
 def _quantity(cell: str, text: str) -> Entry:
     if not (quantity := _QUANTITY.fullmatch(text)):
-        return Entry(cell, {})
+        return Entry(cell)
     digits, unit = quantity["digits"], quantity["currency"] + quantity["unit"]
     readings = {
         mark: float(re.sub(rf"[^\de{mark}+-]", "", digits).replace(",", "."))
@@ -76,7 +87,7 @@ def _quantity(cell: str, text: str) -> Entry:
     # A workbook holds 25% as 0.25.
     scale = 100 if unit == "%" else 1
     finite = {mark: x / scale for mark, x in readings.items() if math.isfinite(x)}
-    return Entry(cell, finite, unit.rstrip("."))
+    return Entry(cell, finite.get("."), finite.get(","), unit.rstrip("."))
 
 
 def cell_text(cell: Cell) -> str:

@@ -6,14 +6,13 @@ A unit changes a whole column and leaves the others. A giant changes a whole row
 from collections.abc import Mapping
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 
 from hrt_jax.errors import InputError, listing
 from hrt_jax.progress import note
-from hrt_jax.semantics.scales import Scales
+from hrt_jax.semantics.scales import Scales, Values
 from hrt_jax.semantics.table import ClassTable
 
-Values = Float[np.ndarray, "cls attr"]
 Cells = Bool[np.ndarray, "cls attr"]
 
 # Factors beyond the seen classes' span: for most of a column, and for a single cell.

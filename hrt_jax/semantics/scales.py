@@ -15,6 +15,8 @@ from hrt_jax.semantics.table import MAX_ATTRIBUTES, ClassTable
 # Values that never repeat are free text if they are more than this, or all phrases.
 _FREE_TEXT = 20
 
+Values = Float[np.ndarray, "cls attr"]
+
 
 class Scales(NamedTuple):
     """An attribute is a column of numbers, or one word of a column of words."""
@@ -33,26 +35,21 @@ class Scales(NamedTuple):
     def phrases(self) -> list[str]:
         return [plain_words(name) for name in self.names()]
 
-    def apply(self, table: ClassTable, *, quiet: bool) -> Float[np.ndarray, "cls attr"]:
+    def scaled(self, values: Values) -> Values:
         """The seen classes span 0 to 1."""
-        values = (self.filled(table, quiet=quiet) - self.low) / (self.high - self.low)
+        values = (self.filled(values) - self.low) / (self.high - self.low)
         # A class far outside the seen range must not be that one attribute alone.
         inside = values.clip(0, 1)
         return inside + np.tanh(values - inside)
 
-    def unscaled(
-        self, vectors: Float[np.ndarray, "cls attr"]
-    ) -> Float[np.ndarray, "cls attr"]:
-        """Undoes `apply`. NaN for a value so far out that it cannot be told."""
+    def unscaled(self, vectors: Values) -> Values:
+        """Undoes `scaled`. NaN for a value so far out that it cannot be told."""
         inside = vectors.clip(0, 1)
         outside = np.where(np.abs(vectors - inside) < 0.999, vectors - inside, np.nan)
         return self.low + (inside + np.arctanh(outside)) * (self.high - self.low)
 
-    def filled(
-        self, table: ClassTable, *, quiet: bool
-    ) -> Float[np.ndarray, "cls attr"]:
-        """The values as they stand. What is unknown gets the seen classes' mean."""
-        values = self.values(table, quiet=quiet)
+    def filled(self, values: Values) -> Values:
+        """What is unknown gets the seen classes' mean."""
         return np.where(np.isnan(values), self.mean, values)
 
     def has_value(self, table: ClassTable) -> Bool[np.ndarray, " cls"]:
@@ -68,15 +65,12 @@ class Scales(NamedTuple):
             ]
         return certain
 
-    def refitted(self, table: ClassTable, is_seen: np.ndarray) -> "Scales":
+    def refitted(self, seen: Values) -> "Scales":
         """The same attributes. Those that tell no seen classes apart become 0."""
-        columns = self.values(table)[is_seen].T
-        low, high, mean = np.transpose([_span(x) or (0, np.inf, 0) for x in columns])
+        low, high, mean = np.transpose([_span(x) or (0, np.inf, 0) for x in seen.T])
         return self._replace(low=low, high=high, mean=mean)
 
-    def values(
-        self, table: ClassTable, *, quiet: bool = True
-    ) -> Float[np.ndarray, "cls attr"]:
+    def values(self, table: ClassTable, *, quiet: bool = True) -> Values:
         """As they stand, and NaN where they are unknown."""
         values = np.empty((len(table.names), len(self.column)))
         for own, column in self._columns(table):

@@ -69,14 +69,15 @@ def _text_lines(path: Path) -> tuple[list[Line], str]:
     content = path.read_bytes()
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path} is an xls file, or has a password. {_SAVE_AGAIN}")
+    encoding = json.detect_encoding(content)
     try:
-        text = content.decode(json.detect_encoding(content))
+        text = content.decode(encoding)
     except UnicodeDecodeError as error:
         row = len((error.object[: error.start] + b".").splitlines())
         raise InputError(f"{path}, row {row}: not UTF-8 text. {_SAVE_AGAIN}") from error
 
     def parse(delimiter: str, *, strict: bool) -> Iterator[Line]:
-        file = io.StringIO(text, newline="")
+        file = io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
         rows = csv.reader(
             file, delimiter=delimiter, skipinitialspace=True, strict=strict
         )

@@ -1,7 +1,7 @@
 """The fitted way from a class table to class vectors. It stays with the run."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from hrt_jax.semantics.descriptions import (
     fit_vocabulary,
     refit_projection,
 )
-from hrt_jax.semantics.scales import Scales, fit_scales
+from hrt_jax.semantics.scales import Scales, Values, fit_scales
 from hrt_jax.semantics.table import ClassTable
 
 _PARTS: dict[str, Any] = {
@@ -25,30 +25,41 @@ _PARTS: dict[str, Any] = {
 }
 
 
+class Contents(NamedTuple):
+    """What a transform takes from a table, which is many times as large in memory."""
+
+    values: Values
+    descriptions: Sequence[str]
+
+
 class Transform(NamedTuple):
     scales: Scales | None = None
     vocabulary: Vocabulary | None = None
     projection: Projection | None = None
 
-    def apply(
-        self, table: ClassTable, *, quiet: bool = False
-    ) -> Float[np.ndarray, "cls attr"]:
+    def read(self, table: ClassTable) -> Contents:
+        values = np.empty((len(table.names), 0))
+        if self.scales:
+            values = self.scales.values(table, quiet=False)
+        if self.projection and not table.descriptions:
+            raise InputError(f"{table.path} lacks the column description. Add it.")
+        return Contents(values, table.descriptions)
+
+    def apply(self, contents: Contents) -> Float[np.ndarray, "cls attr"]:
         """The columns' attributes, then the description's components."""
-        blocks = [self.scales.apply(table, quiet=quiet)] if self.scales else []
+        blocks = [self.scales.scaled(contents.values)] if self.scales else []
         if self.vocabulary and self.projection:
-            if not table.descriptions:
-                raise InputError(f"{table.path} lacks the column description. Add it.")
-            terms = self.vocabulary.apply(table.descriptions)
+            terms = self.vocabulary.apply(contents.descriptions)
             blocks.append(self.projection.apply(terms))
         # Rounded, so that 25% and 0.25 give the same bits; adding 0 clears -0.
         return (np.hstack(blocks).round(6) + 0.0).astype(np.float32)
 
-    def refitted(self, table: ClassTable, is_seen: np.ndarray) -> "Transform":
+    def refitted(self, contents: Contents, is_seen: np.ndarray) -> "Transform":
         """Fitted to fewer classes, with as many attributes."""
-        scales = self.scales.refitted(table, is_seen) if self.scales else None
+        scales = self.scales.refitted(contents.values[is_seen]) if self.scales else None
         if not (self.vocabulary and self.projection):
             return Transform(scales)
-        texts = list(itertools.compress(table.descriptions, is_seen))
+        texts = list(itertools.compress(contents.descriptions, is_seen))
         vocabulary = fit_vocabulary(texts) or self.vocabulary
         dim = len(self.projection.components)
         return Transform(
