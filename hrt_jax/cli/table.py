@@ -17,7 +17,7 @@ def results_table(results: Mapping[str, Any]) -> str:
     if "zsl_top1_estimate" in results:
         count = results["estimate_classes"]
         lines += [
-            f"Estimate, from seen classes held out {count:.3g} at a time",
+            f"Estimate, from seen classes held out {round(count, 1):,g} at a time",
             f"  {'Zero-shot top-1':<27}{results['zsl_top1_estimate']:>7.1f}"
             f"  (chance: {100 / count:.1f})",
         ]

@@ -9,6 +9,7 @@ import scipy
 from jaxtyping import Array, Float, Int
 from ml_collections import ConfigDict
 
+from hrt_jax.compute.allocator import release_freed_memory
 from hrt_jax.features.inputs import Features
 from hrt_jax.models.prototypes import kernel
 from hrt_jax.models.records import Params
@@ -57,6 +58,7 @@ def fit_prototypes(
     with jax.enable_x64(True):
         if settings.relevance:
             discount = _discount(_solve(vectors, means, settings), settings.discount)
+            release_freed_memory()  # Or the next fit's would come on top of it.
             relevance = _relevance(vectors, means @ discount, settings)
         process = _solve(vectors * relevance, means, settings)
     discount = _discount(process, settings.discount)
