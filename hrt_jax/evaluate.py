@@ -18,8 +18,8 @@ def main(argv: Arguments) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, not a table")
     args, overrides = parser.parse(argv)
 
-    from hrt_jax import experiment
-    from hrt_jax.training.sweep_folder import finished_run
+    from hrt_jax.experiments import train as experiment
+    from hrt_jax.runs.sweep_folder import finished_run
 
     config = flags.with_overrides(finished_run(args.workdir).config(), overrides)
     results = experiment.evaluate(args.workdir, config)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hrt_jax.cli import distributed, flags
 from hrt_jax.cli.command import Arguments, command
-from hrt_jax.config_files import load_config
+from hrt_jax.config.files import load_config
 from hrt_jax.errors import printable
 
 
@@ -28,7 +28,7 @@ def main(argv: Arguments) -> None:
     config = flags.with_overrides(load_config(args.config), overrides)
     distributed.join(args)
 
-    from hrt_jax import experiment
+    from hrt_jax.experiments import train as experiment
 
     folder = experiment.extract(config, args.images and args.images.expanduser())
     print(printable(str(folder)))

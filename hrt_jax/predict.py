@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from hrt_jax.cli import flags, predictions
 from hrt_jax.cli.command import Arguments, command
 from hrt_jax.errors import InputError, printable
-from hrt_jax.progress import note
+from hrt_jax.io.progress import note
 
 if TYPE_CHECKING:
-    from hrt_jax.prediction import Prediction
+    from hrt_jax.inference.predict import Prediction
 
 
 def _parser() -> flags.Parser:
@@ -33,8 +33,8 @@ def _parser() -> flags.Parser:
 def _predictions(
     args: argparse.Namespace, overrides: dict[str, str]
 ) -> Iterator["Prediction"]:
-    from hrt_jax.prediction import predict
-    from hrt_jax.trained import TrainedRun
+    from hrt_jax.inference.predict import predict
+    from hrt_jax.inference.trained_run import TrainedRun
 
     run = TrainedRun(args.workdir, flags.typed(overrides))
     if "temperature" not in run.folder.validation():
@@ -45,12 +45,13 @@ def _predictions(
 
     from hrt_jax.report.explanation_page import write_explanations
 
-    for each in write_explanations(
+    for prediction in write_explanations(
         run, args.images, args.explain, classes=args.classes, top=args.top
     ):
         shown = slice(args.top or None)
-        yield each._replace(
-            classes=each.classes[shown], probabilities=each.probabilities[shown]
+        yield prediction._replace(
+            classes=prediction.classes[shown],
+            probabilities=prediction.probabilities[shown],
         )
 
 
@@ -63,12 +64,12 @@ def main(argv: Arguments) -> None:
 
     def readable(found: Iterable["Prediction"]) -> Iterator["Prediction"]:
         nonlocal faults
-        for each in found:
-            if each.fault:
+        for prediction in found:
+            if prediction.fault:
                 faults += 1
-                note(printable(f"{each.image}: {each.fault}"))
+                note(printable(f"{prediction.image}: {prediction.fault}"))
             else:
-                yield each
+                yield prediction
 
     form = (
         predictions.as_json

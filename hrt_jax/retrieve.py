@@ -6,7 +6,7 @@ from pathlib import Path
 from hrt_jax.cli import flags
 from hrt_jax.cli.command import Arguments, command
 from hrt_jax.errors import InputError, printable
-from hrt_jax.progress import note
+from hrt_jax.io.progress import note
 
 
 def _parser() -> flags.Parser:
@@ -58,8 +58,8 @@ def main(argv: Arguments) -> None:
     args, overrides = _parser().parse(argv)
     attributes = _attributes(args.attribute)
 
-    from hrt_jax import retrieval
-    from hrt_jax.trained import TrainedRun
+    from hrt_jax.experiments import retrieve as retrieval
+    from hrt_jax.inference.trained_run import TrainedRun
 
     faults: dict[Path, str] = {}
     rankings = retrieval.retrieve(

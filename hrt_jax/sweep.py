@@ -10,7 +10,7 @@ from typing import Any
 from hrt_jax.cli import distributed, flags
 from hrt_jax.cli.command import Arguments, command
 from hrt_jax.cli.table import results_table, sweep_table
-from hrt_jax.config_files import load_config
+from hrt_jax.config.files import load_config
 from hrt_jax.errors import InputError, printable
 from hrt_jax.evaluation.metrics import RANKINGS
 
@@ -41,8 +41,8 @@ def main(argv: Arguments) -> None:
     grid = _grid(args.grid)
     distributed.join(args)
 
-    from hrt_jax.sweeping import sweep
-    from hrt_jax.training.sweep_folder import finished_run
+    from hrt_jax.experiments.sweep import sweep
+    from hrt_jax.runs.sweep_folder import finished_run
 
     entries = sweep(config, args.workdir, grid, rank_by=args.rank_by)
     winner = finished_run(args.workdir)

@@ -5,7 +5,7 @@ from pathlib import Path
 from hrt_jax.cli import distributed, flags
 from hrt_jax.cli.command import Arguments, command
 from hrt_jax.cli.table import results_table
-from hrt_jax.config_files import find_config, load_config
+from hrt_jax.config.files import find_config, load_config
 from hrt_jax.errors import printable
 
 
@@ -24,7 +24,9 @@ def main(argv: Arguments) -> None:
     workdir = (args.workdir or Path("runs", name)).expanduser()
     distributed.join(args)
 
-    from hrt_jax import experiment  # Takes seconds, which a mistyped flag is spared.
+    from hrt_jax.experiments import (
+        train as experiment,  # Takes seconds, which a mistyped flag is spared.
+    )
 
     print(results_table(experiment.train(config, workdir)))
     print(printable(f"Saved in {workdir}"))

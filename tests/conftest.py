@@ -5,7 +5,7 @@ import jax
 import pytest
 import shapes
 
-from hrt_jax.config_files import load_config
+from hrt_jax.config.files import load_config
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_default_matmul_precision", "float32")  # GPUs default to less.

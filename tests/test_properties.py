@@ -19,7 +19,7 @@ from hrt_jax.evaluation.probabilities import probabilities
 from hrt_jax.routing import Capped, em_routing, inverted_routing
 from hrt_jax.semantics.attributes import describe_by_table
 from hrt_jax.semantics.names import name_key
-from hrt_jax.semantics.table import read_class_table
+from hrt_jax.semantics.tables.table import read_class_table
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60

@@ -21,10 +21,14 @@ from benchmarks.timing import Row, on_cpu
 
 from hrt_jax.compute.precision import has_fast_bfloat16
 from hrt_jax.errors import InputError
-from hrt_jax.outputs import require_replaceable, write_output
+from hrt_jax.io.outputs import require_replaceable, write_output
 
-TESTS = ("accelerator", "demo", "hrt", "released", "hrt_plus", "s2ga")
-TESTS += ("em_routing", "inverted_routing", "backbones", "precision")
+TESTS = (
+    *("compute/test_accelerator", "compute/test_precision", "experiments/test_demo"),
+    *(f"models/test_{x}" for x in ("hrt", "released", "hrt_plus", "s2ga")),
+    *("routing/test_em_routing", "routing/test_inverted_routing"),
+    "backbones/test_backbones",
+)
 
 
 def rows() -> Iterator[Row]:
@@ -52,7 +56,7 @@ def run_tests(name: str, deadline: float) -> tuple[bool, str]:
     command = [sys.executable, "-m", "pytest", "-q", "--tb=line", "-pno:cacheprovider"]
     try:
         done = subprocess.run(
-            [*command, f"tests/test_{name}.py"],
+            [*command, f"tests/{name}.py"],
             cwd=Path(__file__).parents[1],
             capture_output=True,
             text=True,

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from hrt_jax import experiment
 from hrt_jax.cli import flags
 from hrt_jax.cli.command import Arguments, command
 from hrt_jax.cli.table import markdown_table
 from hrt_jax.config import as_recipe, flatten
-from hrt_jax.config_files import load_config
-from hrt_jax.outputs import write_output
+from hrt_jax.config.files import load_config
+from hrt_jax.experiments import train as experiment
+from hrt_jax.io.outputs import write_output
 
 Changes = Mapping[str, Any]
 

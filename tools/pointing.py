@@ -14,10 +14,10 @@ from hrt_jax.cli.table import markdown_table
 from hrt_jax.data import load_task
 from hrt_jax.errors import InputError
 from hrt_jax.evaluation.scoring import runner
+from hrt_jax.features.parts import patch_centres
 from hrt_jax.features.supply import supply_for
-from hrt_jax.parts.maps import patch_centres
-from hrt_jax.parts.pointing import Pointing, pointing_game
-from hrt_jax.trained import TrainedRun
+from hrt_jax.inference.trained_run import TrainedRun
+from hrt_jax.training.parts.pointing import Pointing, pointing_game
 
 
 def play(workdir: Path, overrides: dict[str, str]) -> Pointing:

@@ -7,11 +7,11 @@ where it stopped. --config.FIELD=VALUE applies to every run.
 from pathlib import Path
 from typing import Any
 
-from hrt_jax import experiment
 from hrt_jax.cli import flags
 from hrt_jax.cli.command import Arguments, command
 from hrt_jax.cli.table import markdown_table
-from hrt_jax.config_files import load_config
+from hrt_jax.config.files import load_config
+from hrt_jax.experiments import train as experiment
 
 REGIONS = {"GTA": "annotated", "DET": "detected"}
 

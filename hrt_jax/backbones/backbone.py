@@ -21,9 +21,9 @@ from hrt_jax.backbones import (
     resnet_weights,
 )
 from hrt_jax.backbones.images import Preprocessing
-from hrt_jax.compute.precision import has_fast_bfloat16, using
+from hrt_jax.compute.precision import has_fast_bfloat16, matmul_precision
 from hrt_jax.errors import InputError
-from hrt_jax.pretrained import Pretrained
+from hrt_jax.io.pretrained import Pretrained
 
 Network = Callable[[Any, Array], tuple[Array, Array]]
 _PRECISION_IN_RECIPE: dict[str, dict[str, Any]] = {
@@ -63,7 +63,7 @@ class Backbone:
         self, pixels: UInt8[np.ndarray, "batch size size 3"], dtype: Any = jnp.float32
     ) -> tuple[Float[Array, "batch patch channel"], Float[Array, "batch channel"]]:
         """Returns each image's patches, row by row, and one vector for all of it."""
-        with using(self.precision):
+        with matmul_precision(self.precision):
             return _run(self.network, self.preprocessing, dtype, self.weights, pixels)
 
 

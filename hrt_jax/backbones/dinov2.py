@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from hrt_jax.compute.precision import product
+from hrt_jax.compute.precision import matmul
 
 
 class Affine(NamedTuple):
@@ -69,9 +69,9 @@ def apply(
 
 def _attend(queries: Array, keys: Array, values: Array) -> Array:
     """Heads first and the division last: JAX's own is a tenth slower on a CPU."""
-    logits = product(queries / math.sqrt(keys.shape[-1]), keys, transposed=True)
+    logits = matmul(queries / math.sqrt(keys.shape[-1]), keys, transposed=True)
     weights = jnp.exp(logits - logits.max(axis=-1, keepdims=True))
-    return product(weights, values) / weights.sum(axis=-1, keepdims=True)
+    return matmul(weights, values) / weights.sum(axis=-1, keepdims=True)
 
 
 def _gelu(values: Array) -> Array:
@@ -80,4 +80,4 @@ def _gelu(values: Array) -> Array:
 
 
 def _dense(layer: Affine, tokens: Array) -> Array:
-    return product(tokens, layer.weight) + layer.bias[None, None]
+    return matmul(tokens, layer.weight) + layer.bias[None, None]

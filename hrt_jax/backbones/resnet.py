@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from hrt_jax.backbones.winograd import convolve_3x3
-from hrt_jax.compute.precision import operand_type, product
+from hrt_jax.compute.precision import matmul, operand_type
 
 
 class Conv(NamedTuple):
@@ -62,7 +62,7 @@ def _convolve(conv: Conv, maps: Array, *, stride: int) -> Array:
 def _convolve_on_cpu(maps: Array, kernel: Array, stride: int) -> Array:
     """As matrix products where possible, since XLA's CPU convolution is slow."""
     if len(kernel) == 1:
-        return product(maps[:, ::stride, ::stride], kernel[0, 0])
+        return matmul(maps[:, ::stride, ::stride], kernel[0, 0])
     if len(kernel) == 3 and stride == 1:
         return convolve_3x3(maps, kernel)
     return _convolve_plainly(maps, kernel, stride)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from hrt_jax.compute.precision import product
+from hrt_jax.compute.precision import matmul
 
 
 def convolve_3x3(
@@ -23,7 +23,7 @@ def convolve_3x3(
     barrier = jax.lax.optimization_barrier
     tiles = _spread_tiles(barrier(_spread_tiles(jnp.pad(maps, padding))))
     taps = _spread_taps(barrier(_spread_taps(kernel)))
-    products = product(tiles.reshape(16, -1, channels), taps.reshape(16, channels, -1))
+    products = matmul(tiles.reshape(16, -1, channels), taps.reshape(16, channels, -1))
     products = products.reshape(*tiles.shape[:-1], -1)
     pixels = _gather(barrier(_gather(products)))
     pixels = jnp.einsum("ijbyxc->byixjc", pixels)

@@ -14,7 +14,7 @@ from PIL import Image
 
 from hrt_jax.compute.allocator import reuse_freed_memory
 from hrt_jax.errors import InputError
-from hrt_jax.storage import cache_dir
+from hrt_jax.io.storage import cache_dir
 
 Arguments = Sequence[str] | None
 

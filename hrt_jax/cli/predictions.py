@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from hrt_jax.errors import printable
 
 if TYPE_CHECKING:
-    from hrt_jax.prediction import Prediction
+    from hrt_jax.inference.predict import Prediction
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 

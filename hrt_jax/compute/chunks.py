@@ -39,7 +39,7 @@ def keep_for_backward(value: Array) -> Array:
     return checkpoint_name(value, _KEPT)
 
 
-def each(function: Callable[..., Any]) -> Callable[..., Any]:
+def vmap_items(function: Callable[..., Any]) -> Callable[..., Any]:
     """`vmap`, but for a single item without its axis, which slows XLA on a CPU."""
 
     def mapped(*chunks: Any) -> Any:

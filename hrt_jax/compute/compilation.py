@@ -9,7 +9,7 @@ import jax
 from hrt_jax import routing
 from hrt_jax.compute import devices
 from hrt_jax.compute.allocator import release_freed_memory
-from hrt_jax.compute.precision import using
+from hrt_jax.compute.precision import matmul_precision
 from hrt_jax.compute.processes import compiling_together
 
 
@@ -27,7 +27,7 @@ def compile_for(
     donated = (0,) if donate_first else ()
     jitted = routing.jit(function, donate_argnums=donated, out_shardings=results)
     where = jax.set_mesh(devices.mesh()) if results else contextlib.nullcontext()
-    with using(precision), where:
+    with matmul_precision(precision), where:
         lowered = jitted.lower(*example)
     release_freed_memory()
     with compiling_together() if results else contextlib.nullcontext():

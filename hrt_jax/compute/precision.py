@@ -21,7 +21,7 @@ def has_fast_bfloat16() -> bool:
     return True
 
 
-def using(precision: str) -> contextlib.AbstractContextManager[None]:
+def matmul_precision(precision: str) -> contextlib.AbstractContextManager[None]:
     """Sets a `compute.matmul_precision` for the functions that are traced within."""
     if precision == "auto":
         precision = "bfloat16" if has_fast_bfloat16() else "float32"
@@ -29,12 +29,12 @@ def using(precision: str) -> contextlib.AbstractContextManager[None]:
 
 
 def operand_type() -> Any:
-    """What large products round their operands to, under `using`. None for nothing."""
+    """The type that `matmul` rounds its operands to, or None if it does not round."""
     rounds = jax.config.values["jax_default_matmul_precision"] == "bfloat16"
     return jnp.bfloat16 if rounds else None
 
 
-def product(
+def matmul(
     left: Float[Array, "*batch row inner"],
     right: Float[Array, "*batch _ _"],
     *,

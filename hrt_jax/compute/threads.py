@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from hrt_jax.progress import progress_bar
+from hrt_jax.io.progress import progress_bar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
+from hrt_jax.data.benchmarks.zsl_gan import with_tfidf_matrix
 from hrt_jax.data.task import Task
-from hrt_jax.data.zsl_gan import with_tfidf_matrix
 from hrt_jax.errors import InputError, listing
-from hrt_jax.progress import note
+from hrt_jax.io.progress import note
 from hrt_jax.semantics.attribute_vectors import embed_phrases
 from hrt_jax.semantics.attributes import Attributes, describe_by_table
 from hrt_jax.semantics.names import match_names, plain_words
-from hrt_jax.semantics.table import read_class_table
+from hrt_jax.semantics.tables.table import read_class_table
 
 NAME_DIMENSION = "name dimension"
 

@@ -10,9 +10,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from hrt_jax.data.task import Request, Task
-from hrt_jax.locks import make_once
+from hrt_jax.io.locks import make_once
+from hrt_jax.io.storage import atomic_write
 from hrt_jax.semantics.attributes import Attributes
-from hrt_jax.storage import atomic_write
 
 PARTS = {
     "body": ("red", "green", "blue"),

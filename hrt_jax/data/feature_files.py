@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import scipy
 
-from hrt_jax.data import xlsa17
+from hrt_jax.data.benchmarks import xlsa17
+from hrt_jax.data.benchmarks.zsl_gan import read_zsl_gan
 from hrt_jax.data.task import FeatureArrays, FeatureMaps, Request, Task
-from hrt_jax.data.zsl_gan import read_zsl_gan
 from hrt_jax.errors import InputError
+from hrt_jax.io.storage import reading
 from hrt_jax.semantics.attributes import Attributes
-from hrt_jax.storage import reading
 
 _FIX = (
     "data.features takes DAZLE's or TransZero's HDF5 file, xlsa17's res101.mat, or "

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from hrt_jax.errors import InputError, listing
-from hrt_jax.progress import note
+from hrt_jax.io.progress import note
 
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".gif", ".bmp"}
 SUFFIXES |= {".tif", ".tiff"}

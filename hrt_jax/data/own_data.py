@@ -10,10 +10,10 @@ from hrt_jax.data.image_folders import image_names, visible_entries
 from hrt_jax.data.own_splits import Placed
 from hrt_jax.data.task import Request, Task
 from hrt_jax.errors import InputError, listing
-from hrt_jax.progress import note
+from hrt_jax.io.progress import note
 from hrt_jax.semantics.attributes import describe_by_table
 from hrt_jax.semantics.names import match_names
-from hrt_jax.semantics.table import ClassTable, read_class_table
+from hrt_jax.semantics.tables.table import ClassTable, read_class_table
 
 _TABLES = ("classes.csv", "classes.tsv", "classes.xlsx")
 _LAYOUT = "--config.data.root names a folder with classes.csv and images/CLASS/*.jpg."

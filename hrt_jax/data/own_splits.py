@@ -14,7 +14,7 @@ from hrt_jax.data.copies import file_digests, joined, photo_numbers
 from hrt_jax.data.splits import hold_out, without_copies
 from hrt_jax.data.task import Task
 from hrt_jax.errors import InputError, listing
-from hrt_jax.progress import note
+from hrt_jax.io.progress import note
 
 _HELD_OUT = (
     "test|tests|testing|val|valid|validation|dev|eval|evaluation|unseen|"

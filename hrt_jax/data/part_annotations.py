@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Bool, Float
 from PIL import ExifTags, Image
 
-from hrt_jax.data.listings import read_pairs
-from hrt_jax.storage import reading
+from hrt_jax.data.benchmarks.listings import read_pairs
+from hrt_jax.io.storage import reading
 
 # S2GA's regions, and the ids of the annotated points in each.
 CUB_PARTS = {

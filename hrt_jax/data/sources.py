@@ -6,18 +6,19 @@ from typing import NamedTuple
 
 from ml_collections import ConfigDict
 
-from hrt_jax.archives import Archive, ensure_unpacked
 from hrt_jax.config import ARRAYS, require_choice
-from hrt_jax.data import awa2, creatures, cub, nabirds, sun
-from hrt_jax.data.category_splits import SPLITS
+from hrt_jax.data import creatures
+from hrt_jax.data.benchmarks import awa2, cub, nabirds, sun
+from hrt_jax.data.benchmarks.category_splits import SPLITS
 from hrt_jax.data.class_vectors import check_class_vectors, with_class_vectors
 from hrt_jax.data.feature_files import read_feature_file
 from hrt_jax.data.own_data import read_own_data
 from hrt_jax.data.splits import validation_task
 from hrt_jax.data.task import Request, Task
 from hrt_jax.errors import InputError
+from hrt_jax.io.archives import Archive, ensure_unpacked
+from hrt_jax.io.storage import cache_dir
 from hrt_jax.semantics.attribute_vectors import GLOVE
-from hrt_jax.storage import cache_dir
 
 
 class Source(NamedTuple):

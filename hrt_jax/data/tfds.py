@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hrt_jax.errors import InputError
-from hrt_jax.locks import make_once
-from hrt_jax.progress import progress_bar
-from hrt_jax.quiet import without_absl_logs
-from hrt_jax.storage import cache_dir, reading, sha256, write_json
+from hrt_jax.io.locks import make_once
+from hrt_jax.io.progress import progress_bar
+from hrt_jax.io.quiet import without_absl_logs
+from hrt_jax.io.storage import cache_dir, reading, sha256, write_json
 
 _FIX = (
     "data.tfds takes the name of a prepared data set, or the folder that holds its "

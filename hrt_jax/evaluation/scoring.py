@@ -13,8 +13,8 @@ from hrt_jax.compute import devices
 from hrt_jax.compute.compilation import compile_for
 from hrt_jax.compute.threads import map_ahead
 from hrt_jax.features.inputs import Features, Row, stack_inputs
+from hrt_jax.io.progress import progress_bar
 from hrt_jax.models import Inputs, Model, Params
-from hrt_jax.progress import progress_bar
 
 NOT_FINITE = (
     "Some images got scores that are not finite. Delete their features if these are "

@@ -18,7 +18,7 @@ from hrt_jax.features.filling import stored_features
 from hrt_jax.features.image_files import ImageFile, require_readable
 from hrt_jax.features.inputs import Features, Row
 from hrt_jax.features.store import default_folder
-from hrt_jax.storage import reading, sha256
+from hrt_jax.io.storage import reading, sha256
 
 T = TypeVar("T")
 _AT_ONCE = 2  # Batches. One alone leaves cores idle between its large products.

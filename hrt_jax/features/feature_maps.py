@@ -11,7 +11,7 @@ from hrt_jax.errors import InputError
 from hrt_jax.features.filling import stored_features
 from hrt_jax.features.image_files import ImageFile
 from hrt_jax.features.inputs import Features, Row
-from hrt_jax.storage import reading
+from hrt_jax.io.storage import reading
 
 _BLOCK_BYTES = 1 << 30
 _CHANNELS_AT_ONCE = 128

@@ -14,9 +14,9 @@ from hrt_jax.errors import InputError
 from hrt_jax.features.image_files import ImageFile
 from hrt_jax.features.inputs import Features, Row
 from hrt_jax.features.store import FeatureStore
-from hrt_jax.locks import locked
-from hrt_jax.progress import progress_bar
-from hrt_jax.storage import make_folder
+from hrt_jax.io.locks import locked
+from hrt_jax.io.progress import progress_bar
+from hrt_jax.io.storage import make_folder
 
 
 def stored_features(

@@ -16,8 +16,8 @@ import numpy as np
 from hrt_jax.errors import InputError
 from hrt_jax.features.image_files import ImageFile
 from hrt_jax.features.inputs import Features, Row
-from hrt_jax.locks import holds_more_than
-from hrt_jax.storage import (
+from hrt_jax.io.locks import holds_more_than
+from hrt_jax.io.storage import (
     atomic_write,
     cache_dir,
     check_format,

@@ -16,7 +16,7 @@ from hrt_jax.features.feature_maps import import_feature_maps
 from hrt_jax.features.image_files import identify
 from hrt_jax.features.inputs import Features, Row
 from hrt_jax.features.store import Recipe, default_folder, stored_recipe
-from hrt_jax.storage import sha256, sha256_of_arrays
+from hrt_jax.io.storage import sha256, sha256_of_arrays
 
 
 class Supply(NamedTuple):

@@ -1,15 +1,15 @@
 """Flax modules and their losses. A new model is one entry in `MODELS`."""
 
-from hrt_jax.models.closed_form import build_closed_form
-from hrt_jax.models.hrt import HRT, HrtOutputs
-from hrt_jax.models.hrt_decoder import Decoder
-from hrt_jax.models.hrt_encoder import AttributeRouting, PatchRouting
-from hrt_jax.models.hrt_plus import AttributeAttention
-from hrt_jax.models.hrt_plus_setup import build_hrt_plus
-from hrt_jax.models.hrt_setup import build_hrt
+from hrt_jax.models.closed_form.family import build_closed_form
+from hrt_jax.models.hrt.decoder import Decoder
+from hrt_jax.models.hrt.encoder import AttributeRouting, PatchRouting
+from hrt_jax.models.hrt.family import build_hrt
+from hrt_jax.models.hrt.model import HRT, HrtOutputs
+from hrt_jax.models.hrt_plus.attention import AttributeAttention
+from hrt_jax.models.hrt_plus.family import build_hrt_plus
 from hrt_jax.models.records import Classes, Inputs, Model, Params
-from hrt_jax.models.s2ga import S2GA, S2gaOutputs
-from hrt_jax.models.s2ga_setup import build_s2ga
+from hrt_jax.models.s2ga.family import build_s2ga
+from hrt_jax.models.s2ga.model import S2GA, S2gaOutputs
 
 MODELS = {
     "hrt": build_hrt,

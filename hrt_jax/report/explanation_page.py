@@ -10,11 +10,11 @@ from PIL import Image
 from hrt_jax.backbones.images import load_upright, square_of
 from hrt_jax.data.image_folders import Images, named_images
 from hrt_jax.errors import InputError
-from hrt_jax.explanation import Explanation, explain
-from hrt_jax.outputs import require_replaceable, write_output
-from hrt_jax.prediction import Prediction
+from hrt_jax.inference.explain import Explanation, explain
+from hrt_jax.inference.predict import Prediction
+from hrt_jax.inference.trained_run import TrainedRun
+from hrt_jax.io.outputs import require_replaceable, write_output
 from hrt_jax.report.pages import data_url, render_page
-from hrt_jax.trained import TrainedRun
 
 MAX_IMAGES = 1000
 PICTURE_SIDE = 480

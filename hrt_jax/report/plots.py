@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from hrt_jax.evaluation.calibration import Curve
 from hrt_jax.evaluation.metrics import TITLES
-from hrt_jax.storage import atomic_write
+from hrt_jax.io.storage import atomic_write
 
 _NOT_LOSSES = ("epoch", "images", "seconds", "score")
 

@@ -10,14 +10,14 @@ from hrt_jax.data import Task
 from hrt_jax.data.splits import members_of
 from hrt_jax.evaluation.calibration import margins_of, seen_unseen_curve
 from hrt_jax.evaluation.metrics import TITLES, Leaders
-from hrt_jax.explanation import explain_grids
 from hrt_jax.features.inputs import Features
-from hrt_jax.prediction import candidates
+from hrt_jax.inference.explain import explain_grids
+from hrt_jax.inference.predict import candidates
+from hrt_jax.inference.trained_run import TrainedRun
+from hrt_jax.io.storage import atomic_write
 from hrt_jax.report import plots
 from hrt_jax.report.explanation_page import CLASSES, card
 from hrt_jax.report.pages import render_page
-from hrt_jax.storage import atomic_write
-from hrt_jax.trained import TrainedRun
 
 WEAKEST, CONFUSIONS = 10, 3
 

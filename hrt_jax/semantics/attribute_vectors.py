@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
-from hrt_jax.archives import Archive, ensure_unpacked
 from hrt_jax.errors import InputError, listing
-from hrt_jax.progress import note
+from hrt_jax.io.archives import Archive, ensure_unpacked
+from hrt_jax.io.progress import note
+from hrt_jax.io.storage import reading
 from hrt_jax.semantics.attributes import Attributes
 from hrt_jax.semantics.word_vectors import sum_word_vectors
-from hrt_jax.storage import reading
 
 GLOVE = Archive(
     urls=(

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from hrt_jax.semantics.evidence import unusable_rows
-from hrt_jax.semantics.table import ClassTable
-from hrt_jax.semantics.transform import Transform, fit_transform
+from hrt_jax.semantics.tables.evidence import unusable_rows
+from hrt_jax.semantics.tables.table import ClassTable
+from hrt_jax.semantics.tables.transform import Transform, fit_transform
 
 _TERMS_IN_A_NAME = 3
 

@@ -9,8 +9,8 @@ from jaxtyping import Array, Bool, Float, Int
 from tokenizers import Tokenizer
 
 from hrt_jax.errors import InputError
-from hrt_jax.pretrained import Pretrained
-from hrt_jax.storage import reading
+from hrt_jax.io.pretrained import Pretrained
+from hrt_jax.io.storage import reading
 
 _FILES = ("model.safetensors", "config.json", "tokenizer.json")
 _MAX_TOKENS = 32  # These are names, not articles.

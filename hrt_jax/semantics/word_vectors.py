@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from hrt_jax.errors import InputError
-from hrt_jax.progress import note
+from hrt_jax.io.progress import note
 
 
 def sum_word_vectors(

@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool
 
 from hrt_jax.compute import devices
 from hrt_jax.compute.allocator import release_stranded_memory
-from hrt_jax.compute.chunks import each
+from hrt_jax.compute.chunks import vmap_items
 from hrt_jax.compute.compilation import compile_for
 from hrt_jax.models import Classes, Params
 from hrt_jax.models.records import STATISTICS
@@ -158,7 +158,7 @@ class Dispatcher:
             new = new.trained()
             return jax.tree.map(lambda *x: jnp.where(is_active, *x), new, state), losses
 
-        step_each, arguments = jax.jit(each(step)), (states, settings, active)
+        step_each, arguments = jax.jit(vmap_items(step)), (states, settings, active)
         if len(active) == len(self._slots):
             return step_each(*arguments)
         zeros = jax.tree.map(jnp.zeros_like, step_each.eval_shape(*arguments)[1])

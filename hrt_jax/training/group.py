@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 from ml_collections import ConfigDict
 
-from hrt_jax.compute.chunks import chunk_for, each, map_chunks
+from hrt_jax.compute.chunks import chunk_for, map_chunks, vmap_items
 from hrt_jax.config import flatten
 from hrt_jax.models import Inputs, Model, Params
 from hrt_jax.routing import Capped
@@ -115,14 +115,14 @@ class Group:
                 model = self.build(self.config_with(settings))
                 return model.embed(params, class_vectors)
 
-            return each(one)(*runs)
+            return vmap_items(one)(*runs)
 
         def apply(runs: tuple[Params, Settings], inputs: Inputs, embedded: Any) -> Any:
             def one(params: Params, settings: Settings, classes: Any) -> Array:
                 model = self.build(self.config_with(settings))
                 return model.apply(params, inputs, classes).class_scores
 
-            scores = self.map_chunks(each(one), inputs, *runs, embedded)
+            scores = self.map_chunks(vmap_items(one), inputs, *runs, embedded)
             return _JointOutputs(scores.swapaxes(0, 1))
 
         return self.model._replace(embed=embed, apply=apply)

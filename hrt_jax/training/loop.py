@@ -12,14 +12,14 @@ from tqdm import tqdm
 from hrt_jax.compute import devices, processes
 from hrt_jax.compute.allocator import release_freed_memory
 from hrt_jax.errors import InputError
+from hrt_jax.io.progress import note, progress_bar
 from hrt_jax.models import Classes, Model, Params
 from hrt_jax.models.records import STATISTICS
-from hrt_jax.progress import note, progress_bar
+from hrt_jax.runs.run_folder import RunFolder
 from hrt_jax.training.batches import Batches
 from hrt_jax.training.dispatch import Dispatcher, Losses
 from hrt_jax.training.feed import Feed
 from hrt_jax.training.group import Group, member, stack
-from hrt_jax.training.run_folder import RunFolder
 from hrt_jax.training.step import State
 
 Runs = Mapping[int, RunFolder]

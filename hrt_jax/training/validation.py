@@ -11,11 +11,11 @@ from hrt_jax.evaluation.metrics import zero_shot_metrics
 from hrt_jax.evaluation.probabilities import best_temperature
 from hrt_jax.evaluation.tally import Sample, TrialTally
 from hrt_jax.features.inputs import Features
+from hrt_jax.io.progress import note
 from hrt_jax.models import Params
-from hrt_jax.progress import note
+from hrt_jax.runs.run_folder import RunFolder
 from hrt_jax.training.learner import Learner
 from hrt_jax.training.loop import Runs, best_epoch
-from hrt_jax.training.run_folder import RunFolder
 
 
 def validate(

@@ -19,14 +19,14 @@ from benchmarks.timing import (
 )
 from hrt_jax.compute.precision import has_fast_bfloat16
 from hrt_jax.config import flatten
-from hrt_jax.config_files import load_config
+from hrt_jax.config.files import load_config
 from hrt_jax.evaluation.scoring import scorer
 from hrt_jax.features import inputs
 from hrt_jax.features.image_files import ImageFile
 from hrt_jax.features.store import FeatureStore
+from hrt_jax.io.storage import make_folder
 from hrt_jax.models import MODELS, Classes, Params
 from hrt_jax.models.records import STATISTICS
-from hrt_jax.storage import make_folder
 from hrt_jax.training import feed
 from hrt_jax.training.batches import Batches
 from hrt_jax.training.dispatch import Dispatcher

@@ -13,8 +13,8 @@ import numpy as np
 
 from benchmarks.timing import Row, Stopwatch
 from hrt_jax import api
-from hrt_jax.experiment import train_together
-from hrt_jax.grids import points_of
+from hrt_jax.experiments.grids import points_of
+from hrt_jax.experiments.train import train_together
 
 # The config, its features as (image, region, channel), attributes, and steps an epoch.
 CASES = {

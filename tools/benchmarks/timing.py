@@ -17,7 +17,7 @@ import psutil
 
 from hrt_jax.compute.allocator import reuse_freed_memory
 from hrt_jax.compute.compilation import compile_for
-from hrt_jax.compute.precision import product
+from hrt_jax.compute.precision import matmul
 
 Stopwatch = Callable[[], float]
 """Does work that is compiled and warm, and returns its seconds."""
@@ -157,7 +157,7 @@ def _product_stopwatch(precision: str) -> Stopwatch:
     rng, count = np.random.default_rng(0), 1 if on_cpu() else 50  # Hides the launch.
     shapes = PRODUCT[:2], PRODUCT[1:]
     operands = jax.device_put([rng.random(shape, np.float32) for shape in shapes])
-    multiply = compile_for(product, *operands, precision=precision)
+    multiply = compile_for(matmul, *operands, precision=precision)
 
     def work() -> None:
         for _ in range(count):

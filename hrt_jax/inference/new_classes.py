@@ -1,0 +1,172 @@
+"""What a user asks a run for, as class vectors on the run's scale."""
+
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+from ml_collections import ConfigDict
+
+from hrt_jax.data import data_root
+from hrt_jax.data.class_vectors import (
+    NAME_DIMENSION,
+    check_class_vectors,
+    unknown_names,
+)
+from hrt_jax.errors import InputError, listing
+from hrt_jax.io.progress import note
+from hrt_jax.io.storage import equal_but_for_rounding
+from hrt_jax.semantics.attribute_vectors import embed_phrases
+from hrt_jax.semantics.names import bare_key, match_names, plain_words
+from hrt_jax.semantics.tables.cells import read_cell
+from hrt_jax.semantics.tables.columns import Column
+from hrt_jax.semantics.tables.evidence import unusable_rows
+from hrt_jax.semantics.tables.magnitudes import check_magnitudes
+from hrt_jax.semantics.tables.scales import Scales
+from hrt_jax.semantics.tables.table import ClassTable, read_class_table
+from hrt_jax.semantics.tables.transform import Transform
+
+Semantics = Mapping[str, np.ndarray]
+"""A run's semantics.npz."""
+Vectors = Float[np.ndarray, "cls attr"]
+
+
+def read_classes(
+    config: ConfigDict, semantics: Semantics, path: str | Path
+) -> tuple[ClassTable, Vectors]:
+    table = read_class_table(
+        Path(os.path.expanduser(path)),
+        classes=semantics["class_names"].tolist(),
+        attributes=_titles(semantics),
+    )
+    vectors = _table_vectors(config, semantics, table)
+    check_class_vectors(table.names, vectors)
+    return table, vectors
+
+
+def _table_vectors(
+    config: ConfigDict, semantics: Semantics, table: ClassTable
+) -> Vectors:
+    """Columns are matched by name. A benchmark's own attributes are not scaled."""
+    if _by_names(semantics):
+        return _embed_names(config, semantics, table.names)
+    transform, trained = Transform.from_arrays(semantics), semantics["class_vectors"]
+    is_seen = ~semantics["is_unseen"]
+    if transform.scales or transform.vocabulary:
+        scales, vectors = transform.scales, transform.apply(transform.read(table))
+        if scales:
+            trained = scales.unscaled(trained[:, : len(scales.column)])
+    else:
+        names, seen = semantics["attribute_names"], trained[is_seen]
+        blank = np.full(len(names), "")
+        scales = Scales(names, blank, blank, seen.min(0), seen.max(0), seen.mean(0))
+        vectors = scales.filled(scales.values(table, quiet=False)).astype(np.float32)
+    known = set(map(bare_key, _titles(semantics)))
+    unknown = [x.name for x in table.columns if bare_key(x.name) not in known]
+    if any(table.descriptions) and not transform.vocabulary:
+        unknown.append("description")
+        table = dataclasses.replace(table, descriptions=())
+    if unknown:
+        note(f"{table.path.name}: the run does not use the columns {listing(unknown)}")
+    label_of = {bare_key(x): y for y, x in enumerate(semantics["class_names"].tolist())}
+    keys = enumerate(map(bare_key, table.names))
+    labels = {row: label_of[key] for row, key in keys if key in label_of}
+    rows = range(len(table.names))
+    has_photos = np.array([row in labels and is_seen[labels[row]] for row in rows])
+    if fault := unusable_rows(table, rows, has_photos, scales, transform.vocabulary):
+        raise InputError(fault)
+    if scales:
+        check_magnitudes(table, scales, {x: trained[y] for x, y in labels.items()})
+    return vectors
+
+
+def known_class(semantics: Semantics, name: str) -> Vectors:
+    names = semantics["class_names"].tolist()
+    fix = "Describe a new class by --classes, --attribute or --description."
+    if _by_names(semantics):
+        fix = "For a new name, use --description."
+    rows = match_names([name], names, problem="The run has no class", fix=fix)
+    return semantics["class_vectors"][rows]
+
+
+def described_class(
+    config: ConfigDict,
+    semantics: Semantics,
+    attributes: Mapping[str, str],
+    description: str,
+) -> Vectors:
+    """What is left unsaid is unknown."""
+    transform = Transform.from_arrays(semantics)
+    if description and not attributes and _by_names(semantics):
+        return _embed_names(config, semantics, [description])
+    if _by_names(semantics):
+        raise InputError("This run knows classes by their names. Use --description.")
+    if description and not transform.vocabulary:
+        raise InputError("This run learned from no descriptions. Use --attribute.")
+    if (
+        transform.vocabulary
+        and description
+        and not transform.vocabulary.understands([description]).any()
+    ):
+        raise InputError(
+            "No seen class's description has any of these words, apart from those "
+            "that say nothing."
+        )
+    titles = _titles(semantics)
+    fix = f"It has {listing(titles) or 'none'}."
+    positions = match_names(
+        attributes, titles, problem="The run has no attribute", fix=fix
+    )
+    cells = dict(zip(positions, attributes.values(), strict=True))
+    place = Path("--attribute")
+    columns = tuple(
+        Column(title, [read_cell(cells.get(index, ""))], place, [1], {"."})
+        for index, title in enumerate(titles)
+    )
+    if transform.scales:
+        for column in columns:
+            _check_words(column, transform.scales)
+    table = ClassTable(
+        place, (1,), ("query",), "class", (None,), columns, (description,)
+    )
+    return _table_vectors(config, semantics, table)
+
+
+def _embed_names(
+    config: ConfigDict, semantics: Semantics, names: Sequence[str]
+) -> Vectors:
+    """The run's own names go along, to show that the words still mean what they did."""
+    source, root = config.semantics.attribute_vectors, data_root(config.data)
+    phrases = [plain_words(x) for x in (*names, *semantics["class_names"].tolist())]
+    vectors, own = np.split(embed_phrases(source, phrases, root), [len(names)])
+    if not equal_but_for_rounding(semantics["class_vectors"], own):
+        raise InputError(
+            f"{source} no longer gives the run's class names the vectors that it was "
+            "trained with. Name the earlier one as semantics.attribute_vectors, or "
+            "train again in another --workdir."
+        )
+    if fault := unknown_names(names, vectors):
+        raise InputError(fault)
+    return vectors
+
+
+def _by_names(semantics: Semantics) -> bool:
+    return semantics["attribute_names"][0].startswith(NAME_DIMENSION)
+
+
+def _titles(semantics: Semantics) -> list[str]:
+    """The attribute columns that the run reads."""
+    scales, vocabulary, _ = Transform.from_arrays(semantics)
+    if scales:
+        return list(dict.fromkeys(scales.column.tolist()))
+    return [] if vocabulary else semantics["attribute_names"].tolist()
+
+
+def _check_words(column: Column, scales: Scales) -> None:
+    words = scales.word[scales.column == column.name].tolist()
+    if any(words) and (given := column.words()[0]):
+        problem = f"The run's {column.name} has no value"
+        fix = f"It has {listing(words)}."
+        match_names(given.values(), words, problem=problem, fix=fix)

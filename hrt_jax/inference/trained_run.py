@@ -1,0 +1,111 @@
+"""A finished run, put to use on new images and new classes."""
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from hrt_jax.backbones import Backbone
+from hrt_jax.config import ARRAYS, checked, with_changes
+from hrt_jax.errors import InputError
+from hrt_jax.features.extraction import (
+    extract_features,
+    images_at_once,
+    stream_features,
+)
+from hrt_jax.features.image_files import identify
+from hrt_jax.features.inputs import Features, Row
+from hrt_jax.features.parts import pool
+from hrt_jax.features.supply import backbone_for
+from hrt_jax.models import MODELS, Params
+from hrt_jax.runs.sweep_folder import finished_run
+from hrt_jax.semantics.normalization import normalize
+
+
+class TrainedRun:
+    """A run folder, opened. It needs the backbone's weights, and no training data.
+
+    `changes` are config fields that may differ from the run's: where files have moved
+    to, and `compute.*`.
+    """
+
+    def __init__(self, workdir: str | Path, changes: Mapping[str, Any] | None = None):
+        self.folder = finished_run(workdir)
+        self.config = checked(with_changes(self.folder.config(), changes or {}))
+        self.folder.check_free_for(self.config)
+        self.semantics = self.folder.semantics()
+        self.params: Params = jax.device_put(self.folder.weights())
+        self.gamma, self.temperatures = self.folder.calibration()
+        vectors = self.semantics["attribute_vectors"]
+        self.model = MODELS[self.config.model.name](self.config, vectors)
+
+    @property
+    def class_names(self) -> list[str]:
+        return self.semantics["class_names"].tolist()
+
+    @property
+    def attribute_names(self) -> list[str]:
+        return self.semantics["attribute_names"].tolist()
+
+    @property
+    def results(self) -> dict[str, Any]:
+        """What results.json holds."""
+        return self.folder.results() or {}
+
+    def normalized(
+        self, class_vectors: Float[np.ndarray, "cls attr"]
+    ) -> Float[np.ndarray, "cls attr"]:
+        """As the model takes them."""
+        seen = self.semantics["class_vectors"][~self.semantics["is_unseen"]]
+        return normalize(class_vectors, seen, self.config.semantics)
+
+    def batch_size(self, count: int) -> int:
+        """How many of `count` new images go through the backbone together."""
+        return min(images_at_once(self.config.compute.extraction_batch_size), count)
+
+    def stream_grids(self, images: Sequence[Path]) -> Iterator[Row | str]:
+        """Each image's features, or why it cannot be read. Nothing is stored."""
+        return stream_features(images, self._backbone, self.batch_size(len(images)))
+
+    def stored_grids(self, images: Sequence[Path]) -> Features:
+        """Each image's features, by way of the store."""
+        folder = Path(self.config.features.dir)
+        return extract_features(
+            identify(images),
+            self._backbone,
+            # Where the run has moved away from its folder, the cache serves.
+            folder=folder if self.config.features.dir and folder.exists() else None,
+            batch_size=self.config.compute.extraction_batch_size,
+        )
+
+    def regions(self, grid: Row) -> Row:
+        """What the model takes of an image: its patches, or parts pooled from them."""
+        maps = self.part_maps(grid)
+        return grid if maps is None else pool(maps, grid)
+
+    def part_maps(self, grid: Row) -> Float[np.ndarray, "part patch"] | None:
+        """The locator's, even in a run that trained on annotated parts."""
+        if self.config.features.regions == "grid":
+            return None
+        from hrt_jax.training.parts.locator import detected_maps  # Loads the trainer.
+
+        return detected_maps(self._locator, grid)
+
+    @functools.cached_property
+    def _locator(self) -> Params:
+        return jax.device_put(self.folder.locator())
+
+    @functools.cached_property
+    def _backbone(self) -> Backbone:
+        if self.config.data.features or self.config.data.name == ARRAYS:
+            raise InputError(
+                f"The run in {self.folder.path} trained on given features, and has no "
+                "backbone to read images with."
+            )
+        backbone = backbone_for(self.config, self.folder.backbone_recipe())
+        self.folder.check_inputs({"backbone": backbone.recipe})
+        return backbone

@@ -1,0 +1,1 @@
+"""A Gaussian process from class vectors to mean image features."""

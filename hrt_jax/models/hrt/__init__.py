@@ -1,0 +1,1 @@
+"""The Hybrid Routing Transformer, and DAZLE, which is HRT without routing."""

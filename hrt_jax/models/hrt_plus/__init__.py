@@ -1,0 +1,1 @@
+"""HRT+: the closed form, plus trained attention for each attribute."""

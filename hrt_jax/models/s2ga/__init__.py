@@ -1,0 +1,1 @@
+"""Stacked Semantics-Guided Attention."""

@@ -1,0 +1,1 @@
+"""From a user's table of classes to class vectors."""

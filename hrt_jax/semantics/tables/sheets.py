@@ -1,0 +1,103 @@
+"""The rows of a CSV, TSV, xlsx or JSON Lines file, from its header on."""
+
+import csv
+import io
+import itertools
+import json
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from hrt_jax.errors import InputError
+from hrt_jax.io.progress import note
+from hrt_jax.io.storage import reading
+from hrt_jax.semantics.tables.lines import HEAD, Line, check_limits, header_position
+from hrt_jax.semantics.tables.workbooks import workbook_lines
+
+_SAVE_AGAIN = "Save it as xlsx, or as CSV in UTF-8."
+
+
+class Sheet(NamedTuple):
+    header: Line
+    rows: list[Line]
+    delimiter: str
+    """Empty for other files than CSV and TSV."""
+
+
+def read_sheet(path: Path) -> Sheet:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
+    with reading(path, _SAVE_AGAIN):
+        check_limits(path, size=path.stat().st_size)
+        if zipfile.is_zipfile(path):
+            lines, delimiter = workbook_lines(path), ""
+        elif path.suffix.lower() == ".jsonl":
+            lines, delimiter = _article_lines(path), ""
+        else:
+            lines, delimiter = _text_lines(path)
+    start = header_position(lines)
+    if start is None:
+        raise InputError(
+            f"{path} holds no table. It needs a header, such as `class,red wing,long "
+            "bill`, and a row for each class."
+        )
+    if start:
+        note(f"{path.name}: skipping what stands above row {lines[start].number}")
+    header, *rows = lines[start:]
+    # Joined or printed tables repeat their header.
+    return Sheet(header, [row for row in rows if row.cells != header.cells], delimiter)
+
+
+def _article_lines(path: Path) -> list[Line]:
+    lines = [Line(0, ["class", "description"])]
+    for number, line in enumerate(path.read_bytes().splitlines(), 1):
+        try:
+            if line.strip():
+                article = json.loads(line)
+                lines.append(
+                    Line(number, [article[x].strip() for x in ("name", "text")])
+                )
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(
+                f'{path}, line {number} is not like {{"name": "Auk", "text": "..."}}.'
+            ) from error
+    return lines
+
+
+def _text_lines(path: Path) -> tuple[list[Line], str]:
+    content = path.read_bytes()
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError(f"{path} is an xls file, or has a password. {_SAVE_AGAIN}")
+    encoding = json.detect_encoding(content)
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError as error:
+        row = len((error.object[: error.start] + b".").splitlines())
+        raise InputError(f"{path}, row {row}: not UTF-8 text. {_SAVE_AGAIN}") from error
+
+    def parse(delimiter: str, *, strict: bool) -> Iterator[Line]:
+        file = io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
+        rows = csv.reader(
+            file, delimiter=delimiter, skipinitialspace=True, strict=strict
+        )
+        number = 0
+        try:
+            for number, row in enumerate(rows, 1):
+                if any(cells := [cell.strip() for cell in row]):
+                    yield Line(number, [*cells])
+        except csv.Error as error:
+            if strict:
+                raise InputError(
+                    f"{path}, row {number + 1}: {error}. Look for a stray quote."
+                ) from error
+
+    def fit(delimiter: str) -> tuple[bool, int]:
+        head = list(itertools.islice(parse(delimiter, strict=False), HEAD))
+        has_header = any(x.names("class") or x.names("description") for x in head)
+        return has_header, sum(line.filled > 1 for line in head)
+
+    check_limits(path, cells=max(map(text.count, "\t;,\n\r")))
+    # Commas are last: in a tie they are decimal commas or part of the text.
+    delimiter = max("\t;,", key=fit)
+    return list(parse(delimiter, strict=True)), delimiter
