@@ -18,11 +18,11 @@ def main(argv: Arguments) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, not a table")
     args, overrides = parser.parse(argv)
 
-    from hrt_jax.experiments import train as experiment
+    from hrt_jax.experiments.evaluate import evaluate
     from hrt_jax.runs.sweep_folder import finished_run
 
     config = flags.with_overrides(finished_run(args.workdir).config(), overrides)
-    results = experiment.evaluate(args.workdir, config)
+    results = evaluate(args.workdir, config)
     print(json.dumps(results) if args.json else results_table(results))
 
 

@@ -28,9 +28,9 @@ def main(argv: Arguments) -> None:
     config = flags.with_overrides(load_config(args.config), overrides)
     distributed.join(args)
 
-    from hrt_jax.experiments import train as experiment
+    from hrt_jax.experiments.extract import extract
 
-    folder = experiment.extract(config, args.images and args.images.expanduser())
+    folder = extract(config, args.images and args.images.expanduser())
     print(printable(str(folder)))
 
 

@@ -4,7 +4,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from hrt_jax.config import base_config, flatten, with_variant
+from hrt_jax.config import base_config, with_variant
+from hrt_jax.settings import flatten
 
 # HRT as its authors' code computes it, and as their paper prints it.
 HRT_VARIANTS = {

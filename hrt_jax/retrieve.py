@@ -58,11 +58,11 @@ def main(argv: Arguments) -> None:
     args, overrides = _parser().parse(argv)
     attributes = _attributes(args.attribute)
 
-    from hrt_jax.experiments import retrieve as retrieval
+    from hrt_jax.experiments.retrieve import retrieve
     from hrt_jax.inference.trained_run import TrainedRun
 
     faults: dict[Path, str] = {}
-    rankings = retrieval.retrieve(
+    rankings = retrieve(
         TrainedRun(args.workdir, flags.typed(overrides)),
         args.images,
         name=args.name,

@@ -18,7 +18,7 @@ from hrt_jax.evaluation.metrics import RANKINGS
 @command
 def main(argv: Arguments) -> None:
     parser = flags.Parser("sweep", __doc__)
-    parser.add_argument("--config", required=True, help=flags.CONFIG_HELP)
+    flags.add_training_flags(parser)
     parser.add_argument(
         "--workdir", type=Path, required=True, help="the sweep's folder"
     )
@@ -44,7 +44,13 @@ def main(argv: Arguments) -> None:
     from hrt_jax.experiments.sweep import sweep
     from hrt_jax.runs.sweep_folder import finished_run
 
-    entries = sweep(config, args.workdir, grid, rank_by=args.rank_by)
+    entries = sweep(
+        config,
+        args.workdir,
+        grid,
+        rank_by=args.rank_by,
+        on_epoch=flags.epoch_hook(args),
+    )
     winner = finished_run(args.workdir)
     print(sweep_table(entries))
     print("\nThe winner, trained on all seen classes")

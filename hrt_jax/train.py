@@ -12,7 +12,7 @@ from hrt_jax.errors import printable
 @command
 def main(argv: Arguments) -> None:
     parser = flags.Parser("train", __doc__)
-    parser.add_argument("--config", required=True, help=flags.CONFIG_HELP)
+    flags.add_training_flags(parser)
     parser.add_argument(
         "--workdir", type=Path, help="the run folder (default: runs/CONFIG[-VARIANT])"
     )
@@ -24,11 +24,9 @@ def main(argv: Arguments) -> None:
     workdir = (args.workdir or Path("runs", name)).expanduser()
     distributed.join(args)
 
-    from hrt_jax.experiments import (
-        train as experiment,  # Takes seconds, which a mistyped flag is spared.
-    )
+    from hrt_jax.experiments.train import train  # Slow, so a mistyped flag goes first.
 
-    print(results_table(experiment.train(config, workdir)))
+    print(results_table(train(config, workdir, on_epoch=flags.epoch_hook(args))))
     print(printable(f"Saved in {workdir}"))
 
 

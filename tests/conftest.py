@@ -1,11 +1,17 @@
+import contextlib
 import functools
 import os
+from unittest import mock
 
 import jax
 import pytest
 import shapes
 
+from hrt_jax.backbones.backbone import BACKBONES
 from hrt_jax.config.files import load_config
+from hrt_jax.data import SOURCES
+from hrt_jax.models import MODELS
+from hrt_jax.models.hrt.routings import ROUTINGS
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_default_matmul_precision", "float32")  # GPUs default to less.
@@ -18,6 +24,14 @@ def private_cache(tmp_path_factory):
     # Many tests compile the same small step.
     jax.config.update("jax_compilation_cache_dir", str(cache / "compiled"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
+
+
+@pytest.fixture
+def forget_registered():
+    with contextlib.ExitStack() as stack:
+        for registry in (MODELS, SOURCES, BACKBONES, *ROUTINGS.values()):
+            stack.enter_context(mock.patch.dict(registry))
+        yield
 
 
 @pytest.fixture

@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from hrt_jax import api
 from hrt_jax.cli import flags
 from hrt_jax.cli.command import Arguments, command
 from hrt_jax.cli.table import markdown_table
-from hrt_jax.config import as_recipe, flatten
+from hrt_jax.config.base import as_recipe
 from hrt_jax.config.files import load_config
-from hrt_jax.experiments import train as experiment
 from hrt_jax.io.outputs import write_output
+from hrt_jax.settings import flatten
 
 Changes = Mapping[str, Any]
 
@@ -112,7 +113,7 @@ def main(argv: Arguments) -> None:
             for field, value in changes.items()
             if value != usual[field]
         )
-        results = experiment.train(config, args.workdir / (name or "whole"))
+        results = api.train(config, args.workdir / (name or "whole"))
         return np.array([results[key] for key in COLUMNS], float)
 
     scores = {title: run(changes) for title, changes in STUDIES[args.study].items()}

@@ -13,7 +13,6 @@ from hrt_jax.cli.command import Arguments, command
 from hrt_jax.cli.table import markdown_table
 from hrt_jax.data import load_task
 from hrt_jax.errors import InputError
-from hrt_jax.evaluation.scoring import runner
 from hrt_jax.features.parts import patch_centres
 from hrt_jax.features.supply import supply_for
 from hrt_jax.inference.trained_run import TrainedRun
@@ -39,13 +38,11 @@ def play(workdir: Path, overrides: dict[str, str]) -> Pointing:
         supply_for(config, task, run.folder.backbone_recipe()).centre().take(unseen)
     )
     centres = patch_centres(len(features[0].regions))
-    best_patches = runner(
-        config,
-        run.model,
-        run.normalized(task.class_vectors),
-        lambda outputs, _: outputs.attention.argmax(axis=-1),
+    best_patches = run.scorer(
+        task.class_vectors,
         config.train.batch_size,
-    )(run.params, features)
+        lambda outputs, _: outputs.attention.argmax(axis=-1),
+    ).images(run.params, features)
     squares = (square_of(path, config.backbone.crop) for path in paths)
     peaks = (
         np.array(square[:2]) + centres[best] * square[2:]

@@ -7,11 +7,11 @@ where it stopped. --config.FIELD=VALUE applies to every run.
 from pathlib import Path
 from typing import Any
 
+from hrt_jax import api
 from hrt_jax.cli import flags
 from hrt_jax.cli.command import Arguments, command
 from hrt_jax.cli.table import markdown_table
 from hrt_jax.config.files import load_config
-from hrt_jax.experiments import train as experiment
 
 REGIONS = {"GTA": "annotated", "DET": "detected"}
 
@@ -43,7 +43,7 @@ def main(argv: Arguments) -> None:
         config.semantics.class_vectors = sources[source]
         config.model.s2ga.update(layers=layers, alignment=loss)
         name = f"{regions}-{source}-{split}-{layers}-{loss}"
-        return experiment.train(config, args.workdir / name)
+        return api.train(config, args.workdir / name)
 
     print_table(
         "Table 1: annotated parts, SCS",

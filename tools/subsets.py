@@ -13,7 +13,7 @@ from hrt_jax import api
 from hrt_jax.cli import flags
 from hrt_jax.cli.command import Arguments, command
 from hrt_jax.cli.table import markdown_table
-from hrt_jax.config import checked
+from hrt_jax.config.base import checked
 from hrt_jax.data import Task, load_task
 
 SIZES = ("seen", "unseen", "images a seen class", "attributes")

@@ -24,6 +24,7 @@ from hrt_jax.backbones.images import Preprocessing
 from hrt_jax.compute.precision import has_fast_bfloat16, matmul_precision
 from hrt_jax.errors import InputError
 from hrt_jax.io.pretrained import Pretrained
+from hrt_jax.settings import Registry
 
 Network = Callable[[Any, Array], tuple[Array, Array]]
 _PRECISION_IN_RECIPE: dict[str, dict[str, Any]] = {
@@ -91,7 +92,7 @@ def load_backbone(
     crop: bool = True,
     bfloat16: bool = False,
 ) -> Backbone:
-    """Loads a ResNet or a DINOv2 by hub name or from a folder, or `random-filters`.
+    """Loads a ResNet or a DINOv2 by hub name or from a folder, or one of `BACKBONES`.
 
     `last_stride` is that of a ResNet's last stage: at 224 px, 1 gives 14x14 patches
     and 2 gives 7x7. Without `crop`, the whole image is squeezed into the square.
@@ -107,7 +108,7 @@ def load_backbone(
 
 def has_last_stride(name: str) -> bool:
     """Whether `last_stride` changes this backbone. It loads no weights."""
-    return name != "random-filters" and not _is_dinov2(_pretrained(name).config())
+    return name not in BACKBONES and not _is_dinov2(_pretrained(name).config())
 
 
 def _pretrained(name: str) -> Pretrained:
@@ -123,8 +124,8 @@ def _is_dinov2(config: Mapping[str, Any]) -> bool:
 
 
 def _load(name: str, image_size: int, last_stride: int) -> Backbone:
-    if name == "random-filters":
-        return _load_random_filters(name, image_size)
+    if name in BACKBONES:
+        return BACKBONES[name](image_size)
     config = _pretrained(name).config()
     try:
         if _is_dinov2(config):
@@ -136,15 +137,21 @@ def _load(name: str, image_size: int, last_stride: int) -> Backbone:
         ) from error
 
 
-def _load_random_filters(name: str, image_size: int) -> Backbone:
+def _load_random_filters(image_size: int) -> Backbone:
     filters = random_filters.draw_filters()
     return Backbone(
-        name,
+        "random-filters",
         random_filters.apply,
         filters,
         Preprocessing(image_size, "bilinear"),
         identity={"weights_sha256": hashlib.sha256(filters.tobytes()).hexdigest()},
     )
+
+
+BACKBONES: Registry[Callable[[int], Backbone]] = Registry(
+    {"random-filters": _load_random_filters}
+)
+"""Loaders by name, which take the image size. Other names are folders or hub models."""
 
 
 def _load_resnet(

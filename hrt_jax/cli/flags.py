@@ -7,8 +7,11 @@ from typing import Any, NoReturn
 
 from ml_collections import ConfigDict
 
-from hrt_jax.config import base_config, flatten, is_local, require_field, with_changes
+from hrt_jax.config.base import require_field, with_changes
+from hrt_jax.config.fields import all_fields, is_local
+from hrt_jax.config.files import run_code
 from hrt_jax.errors import InputError, suggest
+from hrt_jax.training.hooks import Hook, log_to_tensorboard, summary_writer
 
 _PREFIX = "--config."
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
@@ -24,12 +27,21 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, verb: str, description: str | None, *, trains: bool = True):
         """A finished run takes only the fields that leave its model as it is."""
-        fields = ", ".join(x for x in flatten(base_config()) if trains or is_local(x))
+        fields = ", ".join(x for x in all_fields() if trains or is_local(x))
         super().__init__(
             f"hrt-jax {verb}",
             description=description,
             epilog=f"--config.FIELD=VALUE sets one of these fields: {fields}.",
             allow_abbrev=False,
+        )
+        self.add_argument(
+            "--code",
+            type=Path,
+            action="append",
+            default=[],
+            metavar="FILE.py",
+            help="first run this file, which registers your own model, routing, data "
+            "set or backbone; may be repeated",
         )
 
     def error(self, message: str) -> NoReturn:
@@ -38,20 +50,25 @@ class Parser(argparse.ArgumentParser):
     def parse(
         self, argv: Sequence[str] | None
     ) -> tuple[argparse.Namespace, dict[str, str]]:
-        """Returns the ordinary flags, and the text given for each config field."""
+        """Returns the ordinary flags, and the text given for each config field.
+
+        It runs the files of `--code`, and sets `flags.hooks` to their `on_epoch`s.
+        """
         flags, rest = self.parse_known_intermixed_args(argv)
         overrides = {}
         while rest:
             flag, has_value, text = rest.pop(0).partition("=")
             if not flag.startswith(_PREFIX):
                 known = [*self._option_string_actions]
-                known += [_PREFIX + field for field in flatten(base_config())]
+                known += [_PREFIX + field for field in all_fields()]
                 raise InputError(f"There is no flag {flag}. {suggest(flag, known)}")
             if not has_value:
                 if not rest or rest[0].startswith("--"):
                     raise InputError(f"{flag} needs a value: {flag}=VALUE.")
                 text = rest.pop(0)
             overrides[flag.removeprefix(_PREFIX)] = text
+        files = [run_code(path) for path in flags.code]
+        flags.hooks = [names["on_epoch"] for names in files if "on_epoch" in names]
         return flags, overrides
 
 
@@ -69,15 +86,35 @@ def parser_for_images(verb: str, description: str | None) -> Parser:
     return parser
 
 
+def add_training_flags(parser: Parser) -> None:
+    parser.add_argument("--config", required=True, help=CONFIG_HELP)
+    parser.add_argument(
+        "--tensorboard",
+        action="store_true",
+        help="log each epoch's losses to tensorboard/ in the run folder",
+    )
+
+
+def epoch_hook(flags: argparse.Namespace) -> Hook:
+    """One hook that calls those of `--code` and `--tensorboard`."""
+    hooks = list(flags.hooks)
+    if flags.tensorboard:
+        summary_writer()  # A missing extra is named before the first epoch.
+        hooks.append(log_to_tensorboard)
+    return lambda epoch: [hook(epoch) for hook in hooks]
+
+
 def with_overrides(config: ConfigDict, overrides: dict[str, str]) -> ConfigDict:
     return with_changes(config, typed(overrides))
 
 
 def typed(overrides: dict[str, str]) -> dict[str, Any]:
-    fields = flatten(base_config())
+    fields = all_fields()
     for field in overrides:
-        require_field(field)
-    return {x: _convert(x, text, type(fields[x])) for x, text in overrides.items()}
+        require_field(field, fields)
+    return {
+        x: _convert(x, text, type(fields[x].default)) for x, text in overrides.items()
+    }
 
 
 def _convert(field: str, text: str, kind: type) -> Any:

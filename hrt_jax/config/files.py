@@ -1,20 +1,25 @@
-"""Finds and runs config files."""
+"""Finds and runs config files, and runs the files of `--code`."""
 
 import contextlib
 import runpy
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from hrt_jax.config import as_recipe, base_config, flatten, with_changes
+from hrt_jax.config.base import as_recipe, base_config, completed, with_changes
 from hrt_jax.errors import InputError
+from hrt_jax.settings import flatten
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has the configs inside the package; a checkout has them beside it.
 _CONFIG_FOLDERS = (_PACKAGE / "configs", _PACKAGE.parent / "configs")
+_CONTRACT = (
+    "\nA config file's get_config(variant='') returns an edited "
+    "hrt_jax.config.base_config()."
+)
 
 
 def _packaged() -> dict[str, Path]:
@@ -46,25 +51,35 @@ def load_config(
     `changes` sets fields by their dotted names.
     """
     path, variant = find_config(str(name))
+    with _users_code(path, _CONTRACT):
+        config = completed(_run(path, variant))
+    is_packaged = path in _packaged().values()
+    as_recipe(config, None if is_packaged else _nearest_recipe(config, variant))
+    return with_changes(config, changes or {})
+
+
+def run_code(path: Path) -> dict[str, Any]:
+    """Runs a Python file that the user has named, and returns its global names."""
+    if not (path := path.expanduser()).is_file():
+        raise InputError(f"There is no file {path}. Check --code.")
+    with _users_code(path):
+        return runpy.run_path(str(path))
+
+
+@contextlib.contextmanager
+def _users_code(path: Path, hint: str = "") -> Iterator[None]:
+    """Turns an exception into a message that names its line in `path`."""
     try:
-        config = _run(path, variant)
-        # Through the base, so that a field it lacks is refused and none is missing.
-        complete = base_config()
-        complete.update_from_flattened_dict(flatten(config))
+        yield
     except InputError:
         raise
-    except Exception as error:  # The file is the user's code.
+    except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f", line {x.lineno}" for x in frames if x.filename == str(path)]
         cause = " ".join(str(error).split())
         raise InputError(
-            f"{path}{lines[-1] if lines else ''}: {type(error).__name__}: {cause}\n"
-            "A config file's get_config(variant='') returns an edited "
-            "hrt_jax.config.base_config()."
+            f"{path}{lines[-1] if lines else ''}: {type(error).__name__}: {cause}{hint}"
         ) from error
-    is_packaged = path in _packaged().values()
-    as_recipe(complete, None if is_packaged else _nearest_recipe(complete, variant))
-    return with_changes(complete, changes or {})
 
 
 def _run(path: Path, variant: str) -> ConfigDict:

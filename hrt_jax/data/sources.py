@@ -1,4 +1,4 @@
-"""The table of data sets. A new one is a reader and an entry in `SOURCES`."""
+"""The data sets that `data.name` can name, and the reading of a config's task."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from ml_collections import ConfigDict
 
-from hrt_jax.config import ARRAYS, require_choice
 from hrt_jax.data import creatures
 from hrt_jax.data.benchmarks import awa2, cub, nabirds, sun
 from hrt_jax.data.benchmarks.category_splits import SPLITS
@@ -19,6 +18,10 @@ from hrt_jax.errors import InputError
 from hrt_jax.io.archives import Archive, ensure_unpacked
 from hrt_jax.io.storage import cache_dir
 from hrt_jax.semantics.attribute_vectors import GLOVE
+from hrt_jax.settings import Registry, require_choice
+
+ARRAYS = "arrays"
+"""The `data.name` that a run on a task from Python records."""
 
 
 class Source(NamedTuple):
@@ -30,14 +33,18 @@ class Source(NamedTuple):
     draws_test_set: bool = False
 
 
-SOURCES = {
-    "custom": Source(read_own_data, takes_tfds=True, draws_test_set=True),
-    "cub": Source(cub.read_cub, cub.archives, ("proposed", *SPLITS), takes_tfds=True),
-    "sun": Source(sun.read_sun, lambda _: sun.ARCHIVES, ("proposed",)),
-    "awa2": Source(awa2.read_awa2, lambda _: awa2.ARCHIVES, ("proposed",)),
-    "nabirds": Source(nabirds.read_nabirds, lambda _: [nabirds.ARCHIVE], SPLITS),
-    "creatures": Source(creatures.draw_creatures, draws_test_set=True),
-}
+SOURCES = Registry(
+    {
+        "custom": Source(read_own_data, takes_tfds=True, draws_test_set=True),
+        "cub": Source(
+            cub.read_cub, cub.archives, ("proposed", *SPLITS), takes_tfds=True
+        ),
+        "sun": Source(sun.read_sun, lambda _: sun.ARCHIVES, ("proposed",)),
+        "awa2": Source(awa2.read_awa2, lambda _: awa2.ARCHIVES, ("proposed",)),
+        "nabirds": Source(nabirds.read_nabirds, lambda _: [nabirds.ARCHIVE], SPLITS),
+        "creatures": Source(creatures.draw_creatures, draws_test_set=True),
+    }
+)
 
 
 def data_root(data: ConfigDict) -> Path:
@@ -105,4 +112,9 @@ def _read(config: ConfigDict, fetch_words: bool, as_in_format_2: bool) -> Task:
     ):
         archives.append(GLOVE)
     ensure_unpacked(archives, request.root)
-    return source.read(request)
+    if not isinstance(task := source.read(request), Task):
+        raise InputError(
+            f"The data set {data.name} gave a {type(task).__name__}, not a task. "
+            "Return what task_from_images or task_from_arrays gives."
+        )
+    return task

@@ -1,6 +1,6 @@
 """The zero-shot metrics of Xian et al.: accuracies averaged per class, in percent."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -34,6 +34,11 @@ class Metrics(NamedTuple):
     gzsl_h: float | None
 
 
+def add_gamma(scores: Any, gamma: float, is_unseen: Bool[np.ndarray, " cls"]) -> Any:
+    """Raises the unseen classes' scores, since a model favours those that it saw."""
+    return scores + (gamma * is_unseen).astype(scores.dtype)
+
+
 class Leaders(NamedTuple):
     """Each image's best seen and best unseen class: all that any gamma can predict."""
 
@@ -43,8 +48,7 @@ class Leaders(NamedTuple):
     def prediction(self, gamma: float) -> Int[np.ndarray, " image"]:
         """`gamma` is added to the unseen class's score. The first class wins a tie."""
         seen, unseen = self.classes[:, 0], self.classes[:, 1]
-        seen_score, unseen_score = self.scores[:, 0], self.scores[:, 1]
-        lifted = unseen_score + self.scores.dtype.type(gamma)
+        seen_score, lifted = add_gamma(self.scores, gamma, np.array([False, True])).T
         wins = (lifted > seen_score) | ((lifted == seen_score) & (unseen < seen))
         return np.where(wins, unseen, seen)
 

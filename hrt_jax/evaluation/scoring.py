@@ -1,13 +1,15 @@
 """Runs a trained model over images' features."""
 
+import dataclasses
+import functools
 import itertools
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Float
-from ml_collections import ConfigDict
 
 from hrt_jax.compute import devices
 from hrt_jax.compute.compilation import compile_for
@@ -20,72 +22,74 @@ NOT_FINITE = (
     "Some images got scores that are not finite. Delete their features if these are "
     "damaged, or train at a lower learning rate."
 )
+Select = Callable[[Any, Any], Any]
+"""(a model's outputs, its embedded classes) -> the arrays to keep, images first."""
 
 
-def runner(
-    config: ConfigDict,
-    model: Model,
-    class_vectors: Float[np.ndarray, "cls attr"],
-    pick: Callable[[Any, Any], Any],
-    batch_size: int,
-) -> Callable[[Params, Iterable[Row]], Iterator[Any]]:
-    """From weights and images to each image's `pick(outputs, embedded classes)`."""
-    compiled, embed = None, jax.jit(model.embed)
-
-    def forward(params: Params, inputs: Inputs, classes: Any) -> Any:
-        return pick(model.apply(params, inputs, classes), classes)
-
-    def run(params: Params, rows: Iterable[Row]) -> Iterator[Any]:
-        nonlocal compiled
-        rows, classes = iter(rows), embed(params, class_vectors)
-        while batch := list(itertools.islice(rows, batch_size)):
-            arguments = params, stack_inputs(batch, batch_size), classes
-            compiled = compiled or compile_for(
-                forward, *arguments, precision=config.compute.matmul_precision
-            )
-            arrays, record = jax.tree.flatten(jax.device_get(compiled(*arguments)))
-            for index in range(len(batch)):
-                yield jax.tree.unflatten(record, [array[index] for array in arrays])
-
-    return run
+def class_scores(outputs: Any, classes: Any) -> Any:
+    return outputs.class_scores
 
 
-def scorer(
-    config: ConfigDict,
-    model: Model,
-    features: Features,
-    class_vectors: Float[np.ndarray, "cls attr"],
-) -> Callable[[Params], Iterator[Float[np.ndarray, "batch *run cls"]]]:
-    """From weights to each batch's class scores, before gamma. It uses all devices."""
-    count, compiled, embed = len(features), None, jax.jit(model.embed)
-    batch_size = min(config.train.batch_size, count)
+@dataclasses.dataclass(eq=False)
+class Scorer:
+    """A model's forward pass, compiled once. Its scores are those before gamma."""
 
-    def forward(params: Params, inputs: Inputs, classes: Any) -> Any:
-        return model.apply(params, inputs, classes).class_scores
+    model: Model
+    class_vectors: Float[np.ndarray, "cls attr"]
+    batch_size: int
+    precision: str
+    select: Select = class_scores
+    _compiled: dict[Any, Any] = dataclasses.field(default_factory=dict)
 
-    def read(start: int) -> Inputs:
-        # A short last batch is filled with repeats, to keep its shape.
-        rows = np.arange(start, start + batch_size).clip(max=count - 1)
-        return devices.place_share(features.inputs, rows)
+    def batches(self, params: Params, features: Features) -> Iterator[Any]:
+        """Yields what is selected for each batch of stored features, on all devices."""
+        count = len(features)
+        size = min(self.batch_size, count) or 1
 
-    def score(params: Params) -> Iterator[np.ndarray]:
-        nonlocal compiled
-        if not count:
-            return
-        params, classes = devices.place((params, embed(params, class_vectors)))
-        starts = range(0, count, batch_size)
+        def read(start: int) -> tuple[Inputs, int]:
+            # A short last batch is filled with repeats, to keep its shape.
+            rows = np.arange(start, start + size).clip(max=count - 1)
+            return devices.place_share(features.inputs, rows), min(size, count - start)
+
+        batches = map_ahead(read, range(0, count, size), at_once=1)
         with progress_bar("Scoring", total=count, unit="image", delay=2) as bar:
-            for start, inputs in zip(
-                starts, map_ahead(read, starts, at_once=1), strict=True
-            ):
-                compiled = compiled or compile_for(
-                    forward,
-                    *(params, inputs, classes),
-                    precision=config.compute.matmul_precision,
-                    results=devices.sharding(split=False),
-                )
-                size = min(batch_size, count - start)
-                yield np.asarray(compiled(params, inputs, classes), np.float32)[:size]
-                bar.update(size)
+            for selected, done in self._run(params, batches, on_all_devices=True):
+                yield selected
+                bar.update(done)
 
-    return score
+    def images(self, params: Params, rows: Iterable[Row]) -> Iterator[Any]:
+        """Yields what is selected for each image as it arrives, on one device."""
+        rows, size = iter(rows), self.batch_size
+        groups = iter(lambda: list(itertools.islice(rows, size)), [])
+        batches = ((stack_inputs(group, size), len(group)) for group in groups)
+        for selected, count in self._run(params, batches, on_all_devices=False):
+            for index in range(count):
+                yield jax.tree.map(operator.itemgetter(index), selected)
+
+    def _run(
+        self,
+        params: Params,
+        batches: Iterable[tuple[Inputs, int]],
+        *,
+        on_all_devices: bool,
+    ) -> Iterator[tuple[Any, int]]:
+        """Each batch comes, and leaves, with the number of its images that count."""
+        classes, results = self._embed(params, self.class_vectors), None
+        if on_all_devices:
+            params, classes = devices.place((params, classes))
+            results = devices.sharding(split=False)
+        for inputs, count in batches:
+            arguments, key = (params, inputs, classes), (results, inputs.regions.shape)
+            if key not in self._compiled:
+                self._compiled[key] = compile_for(
+                    self._forward, *arguments, precision=self.precision, results=results
+                )
+            selected = jax.device_get(self._compiled[key](*arguments))
+            yield jax.tree.map(operator.itemgetter(slice(count)), selected), count
+
+    @functools.cached_property
+    def _embed(self) -> Callable[[Params, np.ndarray], Any]:
+        return jax.jit(self.model.embed)
+
+    def _forward(self, params: Params, inputs: Inputs, classes: Any) -> Any:
+        return self.select(self.model.apply(params, inputs, classes), classes)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from hrt_jax.evaluation.metrics import Leaders, leaders_of
+from hrt_jax.evaluation.metrics import Leaders, add_gamma, leaders_of
 from hrt_jax.evaluation.probabilities import Calibration, confidences
 from hrt_jax.evaluation.retrieval_map import RetrievalRanks
 
@@ -88,7 +88,7 @@ class FinalTally(Tally):
 
     def _keep(self, scores: Scores, images: Int[np.ndarray, " batch"]) -> None:
         gamma, temperatures = self.calibration
-        lifted = scores + (gamma * self.is_unseen).astype(scores.dtype)
+        lifted = add_gamma(scores, gamma, self.is_unseen)
         self.confidences[images] = confidences(lifted, temperatures.all)
         ranking = across_images(scores, ~self.is_unseen, are_logits=self._are_logits)
         self.ranks.add(ranking, self.labels[images])

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from ml_collections import ConfigDict
 
-from hrt_jax.config import checked, flatten, with_changes
+from hrt_jax.config.base import checked, with_changes
 from hrt_jax.data.sources import draws_test_set
 from hrt_jax.errors import InputError
+from hrt_jax.settings import flatten
 
 MAX_RUNS = 4096
 _DRAWS = ("seed", "data.seed", "data.validation_fold")  # Chance, and no choice.

@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterator, Sequence
 from ml_collections import ConfigDict
 
 from hrt_jax.backbones.backbone import has_last_stride
-from hrt_jax.config import ARRAYS, chosen_fields
+from hrt_jax.config.base import chosen_fields
+from hrt_jax.config.effective import unused_fields
 from hrt_jax.data import SOURCES, Task, load_task
 from hrt_jax.data.sources import draws_test_set
 from hrt_jax.errors import InputError
-from hrt_jax.models import NEED_ATTRIBUTE_VECTORS
-from hrt_jax.models.unused_fields import Unused, unused_by_model
+from hrt_jax.experiments.inputs import needs_attribute_vectors
+from hrt_jax.settings import Unused
 
 
 def require_used(
@@ -33,14 +34,14 @@ def _why_unused(
     field: str, config: ConfigDict, task: Task | None, is_swept: bool
 ) -> str:
     """Empty for a field that is used."""
-    rules = [*unused_by_model(config), *_unused_otherwise(config)]
+    rules = [*unused_fields(config), *_unused_by_data(config)]
     if is_swept:
-        rules += _alike_in_a_sweep(config)
-    for prefixes, reason in rules:
-        if field.startswith(prefixes):
-            return reason
+        rules += _alike_in_a_sweep(config, task)
+    for rule in rules:
+        if rule.covers(field):
+            return rule.reason
     # These cost a download or a reading of the data, so they are asked only if set.
-    if field == "backbone.last_stride" and not _is_given_features(config):
+    if field == "backbone.last_stride" and not _is_given_features(config, task):
         name = config.backbone.name
         return "" if has_last_stride(name) else f"{name} is not a ResNet"
     if field == "semantics.text_dim":
@@ -49,41 +50,33 @@ def _why_unused(
     return ""
 
 
-def _unused_otherwise(config: ConfigDict) -> Iterator[Unused]:
-    data, train, source = config.data, config.train, SOURCES.get(config.data.name)
-    if train.schedule == "cosine":
-        yield ("train.cut_after_epoch",), "train.schedule is cosine"
-    if not train.weight_decay:
-        yield ("train.decay_scales.",), "train.weight_decay is 0"
-    if not config.loss.weights.regression:
-        yield ("loss.regress",), "loss.weights.regression is 0"
-    if not config.loss.weights.calibration:
-        yield ("loss.calibration",), "loss.weights.calibration is 0"
-    if not config.gamma.validation_classes:
-        yield ("gamma.prior_classes",), "gamma.validation_classes is 0"
+def _unused_by_data(config: ConfigDict) -> Iterator[Unused]:
+    data, source = config.data, SOURCES.get(config.data.name)
     if not draws_test_set(data):
-        yield ("data.test_seed",), "this data has its own test images"
+        yield Unused(("data.test_seed",), "this data has its own test images")
     if not data.features and not (source and source.splits):
-        yield ("data.split",), "this data has only one split"
+        yield Unused(("data.split",), "this data has only one split")
     class_vectors = config.semantics.class_vectors
     has_names = class_vectors == "names" or (
         data.name == "nabirds" and not class_vectors
     )
-    if config.model.name not in NEED_ATTRIBUTE_VECTORS and not has_names:
+    if not needs_attribute_vectors(config) and not has_names:
         reason = f"{config.model.name} takes no vectors of attribute names"
-        yield ("semantics.attribute_vectors",), reason
+        yield Unused(("semantics.attribute_vectors",), reason)
 
 
-def _alike_in_a_sweep(config: ConfigDict) -> Iterator[Unused]:
+def _alike_in_a_sweep(config: ConfigDict, task: Task | None) -> Iterator[Unused]:
     """A single run may name these: they are recorded, or documented to give way."""
-    if _is_given_features(config):
-        yield ("backbone.",), "the features are given"
-    yield ("train.calibrate",), "it changes no accuracy"
+    if _is_given_features(config, task):
+        yield Unused(("backbone.",), "the features are given")
+    yield Unused(("train.calibrate",), "it changes no accuracy")
     if config.train.cut_after_epoch >= config.train.epochs:
-        yield ("train.cut_after_epoch",), "training ends before the cut"
+        yield Unused(("train.cut_after_epoch",), "training ends before the cut")
     if config.model.name == "closed_form":
-        yield ("seed", "train.epochs", "train.batch_size"), "closed_form is not trained"
+        yield Unused(
+            ("seed", "train.epochs", "train.batch_size"), "closed_form is not trained"
+        )
 
 
-def _is_given_features(config: ConfigDict) -> bool:
-    return config.data.name == ARRAYS or bool(config.data.features)
+def _is_given_features(config: ConfigDict, task: Task | None) -> bool:
+    return bool(task.features if task else config.data.features)

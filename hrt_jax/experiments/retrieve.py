@@ -9,7 +9,7 @@ import numpy as np
 
 from hrt_jax.data.image_folders import Images, named_images
 from hrt_jax.errors import InputError, printable
-from hrt_jax.evaluation.scoring import NOT_FINITE, scorer
+from hrt_jax.evaluation.scoring import NOT_FINITE
 from hrt_jax.evaluation.tally import across_images
 from hrt_jax.features.image_files import UnreadableImages
 from hrt_jax.features.inputs import Features
@@ -80,12 +80,13 @@ def retrieve(
     paths, grids = _readable_grids(run, paths, on_fault)
     features = Features(lambda x: run.regions(grids[x]), np.arange(len(grids)))
     seen = semantics["class_vectors"][~semantics["is_unseen"]]
-    vectors = run.normalized(np.concatenate([vectors, seen]))
+    vectors = np.concatenate([vectors, seen])
+    scorer = run.scorer(vectors, config.train.batch_size)
     is_seen = np.arange(len(vectors)) >= len(titles)
     scores = np.concatenate(
         [
             across_images(x, is_seen, are_logits=run.model.gives_logits)[:, ~is_seen]
-            for x in scorer(config, run.model, features, vectors)(run.params)
+            for x in scorer.batches(run.params, features)
         ]
     )
     if not np.isfinite(scores).all():

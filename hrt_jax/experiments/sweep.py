@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 from hrt_jax.compute import processes
 from hrt_jax.compute.devices import TooManyRuns
-from hrt_jax.config import as_recipe, require_choice
+from hrt_jax.config.base import as_recipe
 from hrt_jax.data import Task
 from hrt_jax.errors import InputError
 from hrt_jax.evaluation.metrics import RANKINGS
@@ -22,7 +22,9 @@ from hrt_jax.io.progress import note
 from hrt_jax.report.plots import write_sweep_plot
 from hrt_jax.runs.run_folder import RunFolder
 from hrt_jax.runs.sweep_folder import Entry, SweepFolder
+from hrt_jax.settings import require_choice
 from hrt_jax.training.group import group_key
+from hrt_jax.training.hooks import Hook
 
 MAX_TOGETHER = 128  # Each holds a lock, which is an open file.
 
@@ -34,12 +36,14 @@ def sweep(
     task: Task | None = None,
     *,
     rank_by: str = "zsl_top1",
+    on_epoch: Hook | None = None,
 ) -> list[Entry]:
     """Trains every combination of the values that `grid` lists for dotted fields.
 
     Each run is scored on a validation fold. The best by `rank_by` is trained again on
     all seen classes, and `workdir` then opens as that run. Returns what sweep.json
-    holds, best first. A second call continues, also with further values.
+    holds, best first. A second call continues, also with further values. `on_epoch` is
+    called for each run, as by `train`.
     """
     require_choice("rank_by", rank_by, RANKINGS)
     points = points_of(prepared(config, task), grid)
@@ -56,7 +60,7 @@ def sweep(
         outcomes: dict[str, Outcome] = {}
         for number, members in enumerate(groups.values(), 1):
             note(f"Group {number} of {len(groups)}, of size {len(members)}")
-            outcomes |= _train(members, folder.path, task)
+            outcomes |= _train(members, folder.path, task, on_epoch)
         entries = _ranked(points, outcomes, rank_by)
         if "fault" in entries[0]:
             raise InputError(f"No run of the sweep finished. {entries[0]['fault']}")
@@ -68,7 +72,7 @@ def sweep(
         final.data.validation_fold = 0
         note("Training the winner on all seen classes")
         entries[0]["final"] = f"final/{winner.name}"
-        train(final, folder.path / entries[0]["final"], task)
+        train(final, folder.path / entries[0]["final"], task, on_epoch=on_epoch)
         processes.on_first(write_sweep_plot)(folder.plot, entries, rank_by)
         folder.write(entries)
         return entries
@@ -79,16 +83,16 @@ def _place(point: Point) -> str:
 
 
 def _train(
-    points: Sequence[Point], folder: Path, task: Task | None
+    points: Sequence[Point], folder: Path, task: Task | None, on_epoch: Hook | None
 ) -> dict[str, Outcome]:
     """By the runs' names. Chunks are even, so that they can share a compiled step."""
     outcomes: dict[str, Outcome] = {}
     at_once = MAX_TOGETHER
     while rest := points[len(outcomes) :]:
         chunk = rest[: math.ceil(len(rest) / math.ceil(len(rest) / at_once))]
-        runs = [(x.config, folder / _place(x)) for x in chunk]
+        runs = [(x.config, RunFolder(folder / _place(x))) for x in chunk]
         try:
-            found = train_together(runs, task, report=False)
+            found = train_together(runs, task, on_epoch=on_epoch, report=False)
         except TooManyRuns as error:
             note(f"{error} They go in chunks.")
             at_once = error.fitting

@@ -9,6 +9,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from hrt_jax.backbones import Backbone, load_backbone
+from hrt_jax.backbones.backbone import BACKBONES
 from hrt_jax.data.task import FeatureArrays, FeatureMaps, Task
 from hrt_jax.errors import InputError
 from hrt_jax.features.extraction import extract_features
@@ -17,6 +18,7 @@ from hrt_jax.features.image_files import identify
 from hrt_jax.features.inputs import Features, Row
 from hrt_jax.features.store import Recipe, default_folder, stored_recipe
 from hrt_jax.io.storage import sha256, sha256_of_arrays
+from hrt_jax.settings import require_choice
 
 
 class Supply(NamedTuple):
@@ -65,6 +67,8 @@ def backbone_for(config: ConfigDict, started: Recipe | None = None) -> Backbone:
     Where the config allows bfloat16, a run or a `features.dir` keeps the precision that
     it began with, so that features of two precisions never mix on other hardware.
     """
+    if started and "code_sha256" in started:  # Or its name would be sought on the hub.
+        require_choice("backbone.name", config.backbone.name, BACKBONES)
     backbone = load_backbone(**config.backbone)
     if not started and config.features.dir:
         started = stored_recipe(Path(config.features.dir, "centre"))

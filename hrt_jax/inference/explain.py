@@ -13,6 +13,7 @@ from jaxtyping import Float
 from hrt_jax.data.image_folders import Images, named_images
 from hrt_jax.data.part_annotations import part_names
 from hrt_jax.errors import InputError
+from hrt_jax.evaluation.metrics import add_gamma
 from hrt_jax.features.inputs import Row
 from hrt_jax.inference.predict import (
     Candidates,
@@ -20,7 +21,6 @@ from hrt_jax.inference.predict import (
     candidates,
     ranked,
     run_model,
-    with_gamma,
 )
 from hrt_jax.inference.trained_run import TrainedRun
 from hrt_jax.models.records import Reasons
@@ -69,13 +69,15 @@ def explain_grids(
     if len(among.names) < 2:
         raise InputError("An explanation compares two classes. Give two or more.")
 
-    def pick(outputs: Any, classes: Any) -> tuple[Any, ...]:
-        lifted = jax.vmap(lambda x: with_gamma(run, among, x))(outputs.class_scores)
+    def select(outputs: Any, classes: Any) -> tuple[Any, ...]:
+        lifted = jax.vmap(lambda x: add_gamma(x, run.gamma, among.is_unseen))(
+            outputs.class_scores
+        )
         pair = jax.lax.top_k(lifted, 2)[1]
         return outputs.class_scores, pair, run.model.explain(outputs, classes, pair)
 
     grids, ahead = itertools.tee(grids)
-    outputs = run_model(run, ahead, len(paths), among, pick)
+    outputs = run_model(run, ahead, len(paths), among, select)
     return (
         Explanation(Prediction(path, [], [], grid))
         if isinstance(grid, str)
@@ -101,7 +103,7 @@ def _explanation(
     first, second = among.is_unseen[pair].tolist()
     return Explanation(
         prediction,
-        tuple(with_gamma(run, among, scores)[pair].tolist()),
+        tuple(add_gamma(scores, run.gamma, among.is_unseen)[pair].tolist()),
         sorted(terms, key=lambda term: -term.margin),
         whole_image=float(reasons.whole_image[0] - reasons.whole_image[1]),
         gamma=run.gamma * (first - second),

@@ -18,6 +18,7 @@ from hrt_jax.data.class_vectors import (
 from hrt_jax.errors import InputError, listing
 from hrt_jax.io.progress import note
 from hrt_jax.io.storage import equal_but_for_rounding
+from hrt_jax.runs.sweep_folder import finished_run
 from hrt_jax.semantics.attribute_vectors import embed_phrases
 from hrt_jax.semantics.names import bare_key, match_names, plain_words
 from hrt_jax.semantics.tables.cells import read_cell
@@ -31,6 +32,15 @@ from hrt_jax.semantics.tables.transform import Transform
 Semantics = Mapping[str, np.ndarray]
 """A run's semantics.npz."""
 Vectors = Float[np.ndarray, "cls attr"]
+
+
+def embed_classes(
+    workdir: str | Path, table: str | Path
+) -> dict[str, Float[np.ndarray, " attr"]]:
+    """Each class of a table as a vector, by the transform that the run has fitted."""
+    run = finished_run(workdir)
+    classes, vectors = read_classes(run.config(), run.semantics(), table)
+    return dict(zip(classes.names, vectors, strict=True))
 
 
 def read_classes(

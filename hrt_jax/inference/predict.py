@@ -1,7 +1,7 @@
 """Classifies images with a trained run."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,8 +9,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from hrt_jax.data.image_folders import Images, named_images
+from hrt_jax.evaluation.metrics import add_gamma
 from hrt_jax.evaluation.probabilities import probabilities
-from hrt_jax.evaluation.scoring import runner
+from hrt_jax.evaluation.scoring import Select, class_scores
 from hrt_jax.features.inputs import Row
 from hrt_jax.inference import new_classes
 from hrt_jax.inference.trained_run import TrainedRun
@@ -43,9 +44,7 @@ def predict(
     all of them.
     """
     among, paths = candidates(run, classes), named_images(images)
-    outputs = run_model(
-        run, run.stream_grids(paths), len(paths), among, lambda x, _: x.class_scores
-    )
+    outputs = run_model(run, run.stream_grids(paths), len(paths), among, class_scores)
     return (
         Prediction(path, [], [], scores)
         if isinstance(scores, str)
@@ -77,15 +76,13 @@ def run_model(
     grids: Iterable[Row | str],
     count: int,
     among: Candidates,
-    pick: Callable[[Any, Any], Any],
+    select: Select,
 ) -> Iterator[Any]:
-    """What `pick` takes of each image's outputs. A fault's text passes through."""
-    batch_size = run.batch_size(count)
-    apply = runner(
-        run.config, run.model, run.normalized(among.vectors), pick, batch_size
-    )
+    """Yields what `select` keeps for each of `count` images, or its fault."""
+    scorer = run.scorer(among.vectors, run.batch_size(count), select)
     grids, ahead = itertools.tee(grids)
-    outputs = apply(run.params, (run.regions(x) for x in ahead if isinstance(x, Row)))
+    rows = (run.regions(x) for x in ahead if isinstance(x, Row))
+    outputs = scorer.images(run.params, rows)
     return (next(outputs) if isinstance(grid, Row) else grid for grid in grids)
 
 
@@ -99,14 +96,10 @@ def ranked(
     """`scores` are the model's, before gamma."""
     if not np.isfinite(scores).all():
         return Prediction(image, [], [], "its scores are not finite")
-    lifted = with_gamma(run, among, scores)
+    lifted = add_gamma(scores, run.gamma, among.is_unseen)
     temperature = (
         run.temperatures.unseen if among.is_unseen.all() else run.temperatures.all
     )
     order = np.argsort(-lifted, kind="stable")[: top or None]
     shares = probabilities(lifted, temperature)[order]
     return Prediction(image, [among.names[x] for x in order], shares.tolist())
-
-
-def with_gamma(run: TrainedRun, among: Candidates, scores: Any) -> Any:
-    return scores + (run.gamma * among.is_unseen).astype(scores.dtype)

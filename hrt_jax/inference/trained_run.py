@@ -10,8 +10,10 @@ import numpy as np
 from jaxtyping import Float
 
 from hrt_jax.backbones import Backbone
-from hrt_jax.config import ARRAYS, checked, with_changes
+from hrt_jax.config.base import checked, with_changes
+from hrt_jax.config.effective import effective
 from hrt_jax.errors import InputError
+from hrt_jax.evaluation.scoring import Scorer, Select, class_scores
 from hrt_jax.features.extraction import (
     extract_features,
     images_at_once,
@@ -35,13 +37,15 @@ class TrainedRun:
 
     def __init__(self, workdir: str | Path, changes: Mapping[str, Any] | None = None):
         self.folder = finished_run(workdir)
-        self.config = checked(with_changes(self.folder.config(), changes or {}))
-        self.folder.check_free_for(self.config)
+        config = checked(with_changes(self.folder.config(), changes or {}))
+        self.folder.check_free_for(config)
+        self.config = effective(config)
+        """The fields that affect this run."""
         self.semantics = self.folder.semantics()
         self.params: Params = jax.device_put(self.folder.weights())
         self.gamma, self.temperatures = self.folder.calibration()
         vectors = self.semantics["attribute_vectors"]
-        self.model = MODELS[self.config.model.name](self.config, vectors)
+        self.model = MODELS[config.model.name](config, vectors)
 
     @property
     def class_names(self) -> list[str]:
@@ -56,12 +60,17 @@ class TrainedRun:
         """What results.json holds."""
         return self.folder.results() or {}
 
-    def normalized(
-        self, class_vectors: Float[np.ndarray, "cls attr"]
-    ) -> Float[np.ndarray, "cls attr"]:
-        """As the model takes them."""
+    def scorer(
+        self,
+        class_vectors: Float[np.ndarray, "cls attr"],
+        batch_size: int,
+        select: Select = class_scores,
+    ) -> Scorer:
+        """The run's model among these classes, whose vectors it normalises."""
         seen = self.semantics["class_vectors"][~self.semantics["is_unseen"]]
-        return normalize(class_vectors, seen, self.config.semantics)
+        vectors = normalize(class_vectors, seen, self.config.semantics)
+        precision = self.config.compute.matmul_precision
+        return Scorer(self.model, vectors, batch_size, precision, select)
 
     def batch_size(self, count: int) -> int:
         """How many of `count` new images go through the backbone together."""
@@ -101,11 +110,11 @@ class TrainedRun:
 
     @functools.cached_property
     def _backbone(self) -> Backbone:
-        if self.config.data.features or self.config.data.name == ARRAYS:
+        if not (recipe := self.folder.backbone_recipe()):
             raise InputError(
                 f"The run in {self.folder.path} trained on given features, and has no "
                 "backbone to read images with."
             )
-        backbone = backbone_for(self.config, self.folder.backbone_recipe())
+        backbone = backbone_for(self.config, recipe)
         self.folder.check_inputs({"backbone": backbone.recipe})
         return backbone

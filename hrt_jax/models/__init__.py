@@ -1,29 +1,40 @@
-"""Flax modules and their losses. A new model is one entry in `MODELS`."""
+"""The models: one folder for each family, with its modules, losses and settings."""
 
-from hrt_jax.models.closed_form.family import build_closed_form
+from ml_collections import ConfigDict
+
+from hrt_jax.models.closed_form.family import CLOSED_FORM_FAMILY
+from hrt_jax.models.family import Build, Family
 from hrt_jax.models.hrt.decoder import Decoder
 from hrt_jax.models.hrt.encoder import AttributeRouting, PatchRouting
-from hrt_jax.models.hrt.family import build_hrt
+from hrt_jax.models.hrt.family import DAZLE_FAMILY, HRT_FAMILY
 from hrt_jax.models.hrt.model import HRT, HrtOutputs
 from hrt_jax.models.hrt_plus.attention import AttributeAttention
-from hrt_jax.models.hrt_plus.family import build_hrt_plus
-from hrt_jax.models.records import Classes, Inputs, Model, Params
-from hrt_jax.models.s2ga.family import build_s2ga
+from hrt_jax.models.hrt_plus.family import HRT_PLUS_FAMILY
+from hrt_jax.models.records import Classes, Inputs, Model, Params, Scores
+from hrt_jax.models.s2ga.family import S2GA_FAMILY
 from hrt_jax.models.s2ga.model import S2GA, S2gaOutputs
+from hrt_jax.settings import Registry
 
-MODELS = {
-    "hrt": build_hrt,
-    "hrt_plus": build_hrt_plus,
-    "s2ga": build_s2ga,
-    "dazle": build_hrt,
-    "closed_form": build_closed_form,
-}
-NEED_ATTRIBUTE_VECTORS = {"hrt", "dazle"}
+MODELS: Registry[Build] = Registry(
+    {
+        "hrt": HRT_FAMILY,
+        "hrt_plus": HRT_PLUS_FAMILY,
+        "s2ga": S2GA_FAMILY,
+        "dazle": DAZLE_FAMILY,
+        "closed_form": CLOSED_FORM_FAMILY,
+    }
+)
+"""What `model.name` can be. An entry that is a bare function declares no settings."""
+
+
+def family_of(config: ConfigDict) -> Family | None:
+    entry = MODELS[config.model.name]
+    return entry if isinstance(entry, Family) else None
+
 
 __all__ = [
     "HRT",
     "MODELS",
-    "NEED_ATTRIBUTE_VECTORS",
     "S2GA",
     "AttributeAttention",
     "AttributeRouting",
@@ -35,4 +46,5 @@ __all__ = [
     "Params",
     "PatchRouting",
     "S2gaOutputs",
+    "Scores",
 ]

@@ -21,6 +21,12 @@ class Classes(NamedTuple):
     is_unseen: Bool[Array, " cls"]
 
 
+class Scores(NamedTuple):
+    """The least that a model returns. Its own record may have further fields."""
+
+    class_scores: Float[Array, "batch cls"]
+
+
 class Reasons(NamedTuple):
     """Some classes' scores, split into terms for attributes or regions, and a rest."""
 

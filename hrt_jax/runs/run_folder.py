@@ -11,7 +11,9 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from hrt_jax.compute.processes import on_first
-from hrt_jax.config import as_recipe, base_config, flatten, is_local
+from hrt_jax.config.base import as_recipe, completed
+from hrt_jax.config.effective import effective
+from hrt_jax.config.fields import is_local
 from hrt_jax.errors import InputError, listing
 from hrt_jax.evaluation.probabilities import Calibration, Temperatures
 from hrt_jax.io.locks import claimed, holds_more_than
@@ -27,6 +29,7 @@ from hrt_jax.io.storage import (
     write_json,
     write_tree,
 )
+from hrt_jax.settings import flatten
 
 if TYPE_CHECKING:
     from hrt_jax.runs.checkpoints import Checkpoints
@@ -42,8 +45,9 @@ _OLD_SPLITS = (
 
 
 class RunFolder:
-    def __init__(self, path: Path):
-        self.path = path
+    def __init__(self, path: Path, trial_of: Path | None = None, fold: int = 0):
+        """The last two are given for a validation trial within a run's folder."""
+        self.path, self.workdir, self.fold = path, trial_of or path, fold
         self.report = path / "report.html"
         self._record = path / "run.json"
         self._semantics = path / "semantics.npz"
@@ -62,15 +66,17 @@ class RunFolder:
         return Checkpoints(self.path / "checkpoints")
 
     def config(self) -> ConfigDict:
+        """The recorded fields, completed by the base values of the others."""
         if not self._record.exists():
             raise InputError(
                 f"{self.path} is not a run folder: it has no {self._record.name}. "
                 "Name the --workdir of a train command."
             )
-        config = base_config()
-        with reading(self._record, _RESTORE):
-            config.update_from_flattened_dict(flatten(self._read_record()["config"]))
-        return as_recipe(config)
+        fields = self._read_record()["config"]
+        try:
+            return as_recipe(completed(fields))
+        except InputError as error:
+            raise InputError(f"{self._record}: {error}") from error
 
     def check_free_for(self, config: ConfigDict) -> None:
         """Raises unless the folder is new, empty, or a run of the same config."""
@@ -81,24 +87,33 @@ class RunFolder:
                     "Name a new or empty --workdir."
                 )
             return
-        stored = flatten(self.config())
+        stored = flatten(effective(self.config()))
         if changes := [
-            f"{field} is {stored.get(field)!r} there and {value!r} here"
-            for field, value in flatten(config).items()
-            if stored.get(field) != value and not is_local(field)
+            f"{field} is {stored[field]!r} there and {value!r} here"
+            for field, value in flatten(effective(config)).items()
+            if stored.get(field, value) != value and not is_local(field)
         ]:
             raise InputError(
                 f"{self.path} holds a run of another config: {'; '.join(changes)}. "
                 "Keep that run's settings, or train in another --workdir."
             )
 
-    def check_apart_from(self, config: ConfigDict) -> None:
+    def check_trainable(self, config: ConfigDict) -> None:
+        """Raises unless `config` can start or continue here."""
+        self.check_free_for(config)
         for folder in (config.features.dir, config.data.root, cache_dir()):
             if folder and Path(folder).resolve().is_relative_to(self.path.resolve()):
                 raise InputError(
                     f"{folder} lies in the run folder, which holds the run alone. "
                     "Name another --workdir."
                 )
+        is_frozen = not effective(config).model.get("train_attributes", True)
+        decays = is_frozen and config.train.weight_decay
+        if decays and self.has_started() and self.predates_format_3():
+            raise InputError(
+                f"The release that began the run in {self.path} let weight decay "
+                "shrink its frozen attribute vectors. Train again in another --workdir."
+            )
 
     def has_started(self) -> bool:
         return self._semantics.exists()
@@ -159,7 +174,8 @@ class RunFolder:
             self.check_inputs(inputs)
             self.check_semantics(semantics)
             # Written again when a run continues, since its files may have moved.
-            record = {"format": FORMAT, "config": config.to_dict(), "inputs": inputs}
+            fields = effective(config).to_dict()
+            record = {"format": FORMAT, "config": fields, "inputs": inputs}
             self._write_start(record, semantics)
             yield
 
@@ -225,7 +241,7 @@ class RunFolder:
 
     def trial(self, fold: int) -> "RunFolder":
         """Holds a validation run's log and checkpoints, until its findings are kept."""
-        return RunFolder(make_folder(self._trials / str(fold)))
+        return RunFolder(make_folder(self._trials / str(fold)), self.path, fold)
 
     def has_validation(self) -> bool:
         return self._validation.exists()

@@ -16,7 +16,7 @@ from hrt_jax.compute.compilation import compile_for
 from hrt_jax.models import Classes, Params
 from hrt_jax.models.records import STATISTICS
 from hrt_jax.training.feed import Block
-from hrt_jax.training.group import Group, Settings, member, stack
+from hrt_jax.training.group import Group, Swept, member, stack
 from hrt_jax.training.step import Batch, State, Trainer
 
 Losses = dict[str, Any]
@@ -35,19 +35,19 @@ class Dispatcher:
         spare = -len(group) % jax.device_count() if self._split_runs else 0
         self._slots = np.pad(np.arange(len(group)), (0, spare))
 
-        def init(key: Array, settings: Settings, batch: Batch) -> State:
-            return self._trainer(settings).init(key, batch, classes)
+        def init(key: Array, swept: Swept, batch: Batch) -> State:
+            return self._trainer(swept).init(key, batch, classes)
 
         self._init = jax.jit(init)
 
     def initial_state(self, number: int, example: Batch) -> State:
         key = jax.random.key(self._group.configs[number].seed)
-        settings = member(self._group.settings, number)
-        return jax.device_get(self._init(key, settings, example))
+        swept = member(self._group.swept, number)
+        return jax.device_get(self._init(key, swept, example))
 
     def state_shapes(self, example: Batch) -> State:
-        settings = member(self._group.settings, 0)
-        return self._init.eval_shape(jax.random.key(0), settings, example)
+        swept = member(self._group.swept, 0)
+        return self._init.eval_shape(jax.random.key(0), swept, example)
 
     def compile(self, like: State, example: Block) -> None:
         """Raises `TooManyRuns` before their states take any memory."""
@@ -60,9 +60,9 @@ class Dispatcher:
             ),
             like.trained(),
         )
-        settings = {x: y[self._slots] for x, y in self._group.settings.items()}
+        swept = {x: y[self._slots] for x, y in self._group.swept.items()}
         self._fixed = (
-            self._place(settings),
+            self._place(swept),
             devices.place((self._classes, self._statistics)),
         )
         self._advance = compile_for(
@@ -105,8 +105,8 @@ class Dispatcher:
         )
         return states._replace(params=states.params | shared)
 
-    def _trainer(self, settings: Settings) -> Trainer:
-        config = self._group.config_with(settings)
+    def _trainer(self, swept: Swept) -> Trainer:
+        config = self._group.config_with(swept)
         return Trainer(self._group.build(config), config, self._steps)
 
     def _place(self, stacked: Any) -> Any:
@@ -120,7 +120,7 @@ class Dispatcher:
         states: State,
         active: Array,
         block: Block,
-        settings: Settings,
+        swept: Swept,
         shared: tuple[Classes, Params],
     ) -> tuple[State, Losses]:
         @jax.jit  # Traced once, though its results' shapes are asked for too.
@@ -129,7 +129,7 @@ class Dispatcher:
             where = devices.sharding(split=not self._split_runs)
             batch = Batch(jax.lax.with_sharding_constraint(inputs, where), labels)
             step_chunk = functools.partial(self._step_chunk, batch, *shared)
-            return self._group.map_chunks(step_chunk, inputs, states, settings, active)
+            return self._group.map_chunks(step_chunk, inputs, states, swept, active)
 
         def add_step(step: Array, carry: tuple[State, Losses]) -> tuple[State, Losses]:
             states, losses = step_all(carry[0], step)
@@ -147,18 +147,18 @@ class Dispatcher:
         classes: Classes,
         statistics: Params,
         states: State,
-        settings: Settings,
+        swept: Swept,
         active: Array,
     ) -> tuple[State, Losses]:
         """Runs that are not active keep their state. A chunk of them costs nothing."""
 
-        def step(state: State, settings: Settings, is_active: Array) -> Any:
+        def step(state: State, swept: Swept, is_active: Array) -> Any:
             whole = state._replace(params=state.params | statistics)
-            new, losses = self._trainer(settings).step(whole, batch, classes)
+            new, losses = self._trainer(swept).step(whole, batch, classes)
             new = new.trained()
             return jax.tree.map(lambda *x: jnp.where(is_active, *x), new, state), losses
 
-        step_each, arguments = jax.jit(vmap_items(step)), (states, settings, active)
+        step_each, arguments = jax.jit(vmap_items(step)), (states, swept, active)
         if len(active) == len(self._slots):
             return step_each(*arguments)
         zeros = jax.tree.map(jnp.zeros_like, step_each.eval_shape(*arguments)[1])

@@ -1,11 +1,9 @@
 """Runs that differ in numbers alone, and so can share one compiled step."""
 
 import copy
-import dataclasses
-import functools
 import math
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -13,85 +11,93 @@ from jaxtyping import Array, ArrayLike, Float
 from ml_collections import ConfigDict
 
 from hrt_jax.compute.chunks import chunk_for, map_chunks, vmap_items
-from hrt_jax.config import flatten
-from hrt_jax.models import Inputs, Model, Params
+from hrt_jax.config.effective import without_other_models
+from hrt_jax.config.fields import all_fields
+from hrt_jax.errors import InputError
+from hrt_jax.models import MODELS, Inputs, Model, Params, Scores, family_of
 from hrt_jax.routing import Capped
+from hrt_jax.settings import flatten
+from hrt_jax.training.hooks import Hook
 
-Settings = dict[str, ArrayLike]
+Swept = dict[str, ArrayLike]
+"""One run's values of the fields that enter the compiled step as arrays."""
+T = TypeVar("T")
 
-# These are data even for one run, so that its compiled step serves the next.
-_ALWAYS_DATA = ("train.learning_rate", "train.weight_decay", "loss.weights.")
-_ITERATIONS = ("model.em_iterations", "model.inverted_iterations")
-# A model may do arithmetic with these, but must not branch on them.
-_DATA = (
-    *_ALWAYS_DATA,
-    *_ITERATIONS,
-    *("train.rate_scales.", "train.decay_scales.", "gamma.seen", "gamma.unseen"),
-    *("model.agreement_scale", "model.em_inverse_temperature", "model.s2ga.margin"),
-    *("model.plus.attention_scale", "model.prototypes.scale"),
-    *("model.prototypes.novelty", "model.init.parent_bias"),
-    "model.init.pose_bias_scale",
-)
+# These are arrays even for one run, so that its compiled step serves the next.
+_ALWAYS_TRACED = ("train.learning_rate", "train.weight_decay", "loss.weights.")
 _LIGHT = 100_000  # Features of an image, with which several runs fit in a CPU's cache.
 
 
 def group_key(config: ConfigDict) -> Hashable:
     """Equal for configs that can be in one group."""
+    family, settings = family_of(config), all_fields()
     fields = flatten(config).items()
-    fixed = [(x, y) for x, y in fields if x != "seed" and not x.startswith(_DATA)]
-    # With a single pass, HRT+ has no weights for routing.
-    is_plain = config.model.name == "hrt_plus" and config.model.inverted_iterations == 1
-    return (*fixed, is_plain)
+    fixed = [(x, y) for x, y in fields if x != "seed" and not settings[x].traced]
+    return (*fixed, family and family.structure(config))
 
 
-class _JointOutputs(NamedTuple):
-    class_scores: Float[Array, "batch run cls"]
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
 class Group:
-    """Its runs are known by number. A plain `train` is a group of one."""
+    """Runs are known by their number in `configs`. A plain run is a group of one."""
 
-    configs: Sequence[ConfigDict]
-    build: Callable[[ConfigDict], Model]
-    faults: dict[int, str] = dataclasses.field(default_factory=dict)
-    """Why some runs have stopped. The others go on."""
+    def __init__(
+        self,
+        configs: Sequence[ConfigDict],
+        attribute_vectors: Float[np.ndarray, "attr word"],
+        on_epoch: Hook | None = None,
+    ):
+        self.configs = [without_other_models(config) for config in configs]
+        self.config = self.configs[0]
+        """For the fields that the runs share."""
+        self.on_epoch, self._attribute_vectors = on_epoch, attribute_vectors
+        self.faults: dict[int, str] = {}
+        """Why some runs have stopped. The others go on."""
+        self.model = self.build(self.config)
+
+        rows = [flatten(config) for config in self.configs]
+        self.swept: dict[str, np.ndarray] = {}
+        """The fields that enter the step as arrays, with a value for each run."""
+        for field in (x for x, setting in all_fields().items() if setting.traced):
+            values = [row[field] for row in rows]
+            if field.startswith(_ALWAYS_TRACED) or len(set(values)) > 1:
+                is_count = isinstance(values[0], int)
+                self.swept[field] = np.array(values, "int32" if is_count else "float32")
 
     def __len__(self) -> int:
         return len(self.configs)
 
-    @property
-    def config(self) -> ConfigDict:
-        """For the fields that the runs share."""
-        return self.configs[0]
+    def build(self, config: ConfigDict) -> Model:
+        return MODELS[config.model.name](config, self._attribute_vectors)
 
-    @functools.cached_property
-    def model(self) -> Model:
-        """Likewise."""
-        return self.build(self.config)
+    def sound(self, runs: Mapping[int, T]) -> dict[int, T]:
+        """Those of `runs` that have no fault."""
+        return {x: run for x, run in runs.items() if x not in self.faults}
 
-    @functools.cached_property
-    def settings(self) -> dict[str, np.ndarray]:
-        """The fields that enter as data, with a value for each run."""
-        rows = [flatten(config) for config in self.configs]
-        columns = {x: [row[x] for row in rows] for x in rows[0] if x.startswith(_DATA)}
-        return {
-            field: np.array(values, np.int32 if field in _ITERATIONS else np.float32)
-            for field, values in columns.items()
-            if field.startswith(_ALWAYS_DATA) or len(set(values)) > 1
-        }
-
-    def config_with(self, settings: Settings) -> ConfigDict:
-        """A config that holds one run's settings, which may be traced."""
-        capped = {
-            field: Capped(settings[field], int(self.settings[field].max()))
-            for field in _ITERATIONS
-            if field in settings
+    def config_with(self, swept: Swept) -> ConfigDict:
+        """A config that holds one run's values, which may be traced."""
+        counts = {
+            field: Capped(value, int(self.swept[field].max()))
+            for field, value in swept.items()
+            if self.swept[field].dtype == np.int32
         }
         config = copy.deepcopy(self.config)
         with config.ignore_type():
-            config.update_from_flattened_dict({**settings, **capped})
+            config.update_from_flattened_dict({**swept, **counts})
         return config
+
+    def statistics(self, *data: Any) -> Params:
+        """The model's, which all runs share. So they must not read a swept field."""
+        differing = [x for x, values in self.swept.items() if len(set(values)) > 1]
+        measure = self.build(
+            self.config_with(dict.fromkeys(differing, np.nan))
+        ).statistics
+        assert measure
+        measured = measure(*data)
+        if differing and any(np.isnan(x).any() for x in jax.tree.leaves(measured)):
+            raise InputError(
+                f"The model's statistics hold NaN. If they read one of {differing}, "
+                "declare that setting without traced=True."
+            )
+        return measured
 
     def map_chunks(
         self, function: Callable[..., Any], inputs: Inputs, *runs: Any
@@ -108,29 +114,34 @@ class Group:
         return map_chunks(function, *runs, chunk_size=size)
 
     def joint_model(self) -> Model:
-        """Scores for all runs. Its weights are their stacked weights and `settings`."""
+        """All runs as one model, whose scores are (image, run, class).
 
-        def embed(runs: tuple[Params, Settings], class_vectors: Array) -> Any:
-            def one(params: Params, settings: Settings) -> Any:
-                model = self.build(self.config_with(settings))
+        In place of weights, it takes the stacked weights and `swept`.
+        """
+
+        def embed(runs: tuple[Params, Swept], class_vectors: Array) -> Any:
+            def one(params: Params, swept: Swept) -> Any:
+                model = self.build(self.config_with(swept))
                 return model.embed(params, class_vectors)
 
             return vmap_items(one)(*runs)
 
-        def apply(runs: tuple[Params, Settings], inputs: Inputs, embedded: Any) -> Any:
-            def one(params: Params, settings: Settings, classes: Any) -> Array:
-                model = self.build(self.config_with(settings))
+        def apply(runs: tuple[Params, Swept], inputs: Inputs, embedded: Any) -> Any:
+            def one(params: Params, swept: Swept, classes: Any) -> Array:
+                model = self.build(self.config_with(swept))
                 return model.apply(params, inputs, classes).class_scores
 
             scores = self.map_chunks(vmap_items(one), inputs, *runs, embedded)
-            return _JointOutputs(scores.swapaxes(0, 1))
+            return Scores(scores.swapaxes(0, 1))
 
         return self.model._replace(embed=embed, apply=apply)
 
 
 def stack(trees: Sequence[Any]) -> Any:
+    """Joins the runs' trees of arrays into one, whose first axis is the run."""
     return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
 
 def member(stacked: Any, number: int) -> Any:
+    """One run's tree out of a stacked one."""
     return jax.tree.map(lambda leaf: leaf[number, ...], stacked)

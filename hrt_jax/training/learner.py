@@ -1,4 +1,4 @@
-"""A group's models, put to work on a task."""
+"""Fits and scores a group's models on one task."""
 
 import dataclasses
 from collections.abc import Callable, Mapping
@@ -9,7 +9,7 @@ import numpy as np
 
 from hrt_jax.compute import devices
 from hrt_jax.data import Task
-from hrt_jax.evaluation.scoring import NOT_FINITE, scorer
+from hrt_jax.evaluation.scoring import NOT_FINITE, Scorer
 from hrt_jax.evaluation.tally import Tally, TrialTally
 from hrt_jax.features.inputs import Features
 from hrt_jax.models import Classes, Params
@@ -63,13 +63,17 @@ class Learner:
         `start` makes a run's empty tally.
         """
         group = self.group
-        joint = scorer(
-            group.config, group.joint_model(), features, self._class_vectors()
+        joint = Scorer(
+            group.joint_model(),
+            self._class_vectors(),
+            group.config.train.batch_size,
+            group.config.compute.matmul_precision,
         )
 
         def score(params: Params) -> dict[int, AnyTally]:
-            tallies = {x: start(x) for x in runs if x not in group.faults}
-            for scores in joint((params, group.settings)) if tallies else ():
+            tallies = {number: start(number) for number in group.sound(runs)}
+            batches = joint.batches((params, group.swept), features)
+            for scores in batches if tallies else ():
                 for number in list(tallies):
                     if np.isfinite(scores[:, number]).all():
                         tallies[number].add(scores[:, number])

@@ -13,13 +13,14 @@ from hrt_jax.compute import devices, processes
 from hrt_jax.compute.allocator import release_freed_memory
 from hrt_jax.errors import InputError
 from hrt_jax.io.progress import note, progress_bar
-from hrt_jax.models import Classes, Model, Params
+from hrt_jax.models import Classes, Params
 from hrt_jax.models.records import STATISTICS
 from hrt_jax.runs.run_folder import RunFolder
 from hrt_jax.training.batches import Batches
 from hrt_jax.training.dispatch import Dispatcher, Losses
 from hrt_jax.training.feed import Feed
 from hrt_jax.training.group import Group, member, stack
+from hrt_jax.training.hooks import Epoch
 from hrt_jax.training.step import State
 
 Runs = Mapping[int, RunFolder]
@@ -51,7 +52,7 @@ def fit(
         return epoch < epochs[number] and is_patient and number not in group.faults
 
     dispatcher = Dispatcher(group, classes, steps)
-    starts = _starts(group.model, dispatcher, batches, classes, runs, done)
+    starts = _starts(group, dispatcher, batches, classes, runs, done)
     if not (going := list(filter(goes_on, runs))):
         return stack([state.params for state in _for_all(group, dict(starts))])
     first, last = min(done[x] for x in going), max(epochs[x] for x in going)
@@ -86,7 +87,7 @@ def solve(
     """Fits a model that is all statistics, and stores it as each run's last epoch."""
     if lacking := [x for x in runs.values() if not x.checkpoints.last_epoch()]:
         began = time.perf_counter()
-        params = _statistics(group.model, batches, classes)
+        params = _statistics(group, batches, classes)
         seconds = time.perf_counter() - began
         for run in lacking:
             run.log_epoch(
@@ -103,7 +104,7 @@ def best_epoch(log: list[dict[str, Any]]) -> int:
 
 
 def _starts(
-    model: Model,
+    group: Group,
     dispatcher: Dispatcher,
     batches: Batches,
     classes: Classes,
@@ -112,7 +113,7 @@ def _starts(
 ) -> Iterator[tuple[int, State]]:
     """Each run's last saved state, or its first."""
     example = batches.example()
-    measured = {} if all(done.values()) else _statistics(model, batches, classes)
+    measured = {} if all(done.values()) else _statistics(group, batches, classes)
     for number, run in runs.items():
         if done[number]:
             restore, shapes = run.checkpoints.restore, dispatcher.state_shapes(example)
@@ -130,11 +131,11 @@ def _for_all(group: Group, some: Mapping[int, Any]) -> list[Any]:
     return [some.get(number, some[min(some)]) for number in range(len(group))]
 
 
-def _statistics(model: Model, batches: Batches, classes: Classes) -> Params:
-    if not (measure := model.statistics):
+def _statistics(group: Group, batches: Batches, classes: Classes) -> Params:
+    if not group.model.statistics:
         return {}
     data = batches.views[0], batches.labels, np.asarray(classes.vectors)
-    return {STATISTICS: processes.from_first(lambda: measure(*data))}
+    return {STATISTICS: processes.from_first(lambda: group.statistics(*data))}
 
 
 def _train_epoch(
@@ -184,17 +185,23 @@ def _save_epoch(
     watch: Watch | None,
 ) -> None:
     """Logs and checkpoints those of `runs` that are still sound."""
-    for number in runs.keys() - group.faults.keys():
+    for number in group.sound(runs):
         weights = jax.tree.leaves(member(states.params, number))
         if not all(np.isfinite(x).all() for x in weights):
             what = "weights stopped being finite"
             group.faults[number] = _diverged(what, entry["epoch"])
     scores = watch(states.params) if watch else {}
-    for number in sorted(runs.keys() - group.faults.keys()):
+    for number, run in group.sound(runs).items():
         own = {name: float(means[number]) for name, means in losses.items()}
         own |= {"score": scores[number]} if watch else {}
-        runs[number].log_epoch(entry | own)
-        runs[number].checkpoints.save(entry["epoch"], member(states, number)._asdict())
+        state = member(states, number)
+        run.log_epoch(entry | own)
+        run.checkpoints.save(entry["epoch"], state._asdict())
+        if group.on_epoch and processes.is_first():
+            params = jax.tree.map(
+                np.array, state.params
+            )  # The hook may change its copy.
+            group.on_epoch(Epoch(run.workdir, run.fold, entry["epoch"], own, params))
 
 
 def _require_finite_features(batches: Batches, rows: np.ndarray) -> None:

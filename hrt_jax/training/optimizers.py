@@ -40,7 +40,10 @@ def build_optimizer(
 
 
 def _scale_groups(tree: Params, scales: ConfigDict) -> Params:
-    """Scales each top-level group of weights by the factor of its name, or by 1."""
+    """Scales each top-level group of weights by the factor of its name, or by 1.
+
+    `optax.partition` would do, but its state is not that of the stored checkpoints.
+    """
     return {
         name: optax.tree.scale(scales.get(name, 1.0), x) for name, x in tree.items()
     }

@@ -7,7 +7,7 @@ from ml_collections import ConfigDict
 
 from hrt_jax.data.splits import validation_folds, validation_task
 from hrt_jax.evaluation.calibration import Margins, best_gamma, margins_of
-from hrt_jax.evaluation.metrics import zero_shot_metrics
+from hrt_jax.evaluation.metrics import add_gamma, zero_shot_metrics
 from hrt_jax.evaluation.probabilities import best_temperature
 from hrt_jax.evaluation.tally import Sample, TrialTally
 from hrt_jax.features.inputs import Features
@@ -16,6 +16,12 @@ from hrt_jax.models import Params
 from hrt_jax.runs.run_folder import RunFolder
 from hrt_jax.training.learner import Learner
 from hrt_jax.training.loop import Runs, best_epoch
+
+
+def needs_validation(config: ConfigDict) -> bool:
+    # A run that is itself a trial of settings needs no probabilities.
+    calibrates = config.train.calibrate and not config.data.validation_fold
+    return bool(config.gamma.validation_classes or config.train.patience or calibrates)
 
 
 def validate(
@@ -36,8 +42,7 @@ def validate(
         folds.append(_try(Learner(group, task), views, folders))
     return {
         number: _findings(group.configs[number], [x[number] for x in folds], sizes)
-        for number in runs
-        if number not in group.faults
+        for number in group.sound(runs)
     }
 
 
@@ -71,7 +76,7 @@ def _findings(
 def _temperatures(trials: list["_Trial"], gamma: float) -> dict[str, float]:
     among_all, among_unseen = [], []
     for (scores, labels), is_unseen, *_ in trials:
-        among_all.append((scores + gamma * is_unseen, labels))
+        among_all.append((add_gamma(scores, gamma, is_unseen), labels))
         new, columns = is_unseen[labels], np.flatnonzero(is_unseen)
         among_unseen.append(
             (scores[new][:, columns], np.searchsorted(columns, labels[new]))

@@ -115,8 +115,8 @@ def test_the_stored_outputs_are_pytorchs(tmp_path):
 def test_the_benchmarks_pytorch_model_is_ours(float64, config_of, variant):
     import jax
 
-    from hrt_jax.config import flatten
     from hrt_jax.models import MODELS, Classes, Inputs
+    from hrt_jax.settings import flatten
     from hrt_jax.training.step import Batch, Trainer
 
     config = config_of("cub", variant)

@@ -16,10 +16,10 @@ import tiny_checkpoints as tiny
 from hrt_jax.backbones import load_backbone
 from hrt_jax.compute import allocator
 from hrt_jax.compute.precision import matmul_precision
-from hrt_jax.config import flatten
 from hrt_jax.config.files import load_config
 from hrt_jax.features.inputs import Features, Row
 from hrt_jax.models import MODELS, Classes
+from hrt_jax.settings import flatten
 from hrt_jax.training.step import Batch, Trainer
 
 CONFIGS = ["cub", "cub:released", "cub:dazle", "cub_best", "cub_s2ga"]

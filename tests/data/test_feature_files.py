@@ -14,7 +14,6 @@ from hrt_jax import api, evaluate
 from hrt_jax.config import base_config
 from hrt_jax.data import task_from_arrays
 from hrt_jax.errors import InputError
-from hrt_jax.experiments import train as experiment
 from hrt_jax.features import feature_maps, store
 from hrt_jax.features.supply import supply_for, views_of
 
@@ -214,14 +213,14 @@ def test_arrays_train_from_python(tmp_path, config_of):
     task = task_from_arrays(features, labels, vectors, unseen=range(25, 30))
     config = config_of("custom")
     config.gamma.validation_classes = 0
-    results = experiment.train(config, tmp_path, task)
+    results = api.train(config, tmp_path, task)
     assert results["zsl_top1"] > 80
-    assert experiment.evaluate(tmp_path, task=task) == results
+    assert api.evaluate(tmp_path, task=task) == results
     with fails("pass its task"):
         evaluate.main([f"--workdir={tmp_path}"])
     features[7, 0] = np.nan
     with pytest.raises(InputError, match="image 7 "):
-        experiment.train(config, tmp_path, task)
+        api.train(config, tmp_path, task)
 
 
 def test_arrays_take_a_given_test_set():

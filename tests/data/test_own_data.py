@@ -9,10 +9,9 @@ import pytest
 from PIL import Image
 from tasks import fails, read, run, weights
 
-from hrt_jax import evaluate
+from hrt_jax import api, evaluate
 from hrt_jax.data.splits import validation_folds, validation_task
 from hrt_jax.errors import InputError
-from hrt_jax.experiments import train as experiment
 from hrt_jax.experiments.retrieve import retrieve
 from hrt_jax.inference.trained_run import TrainedRun
 from hrt_jax.runs.checkpoints import Checkpoints
@@ -132,7 +131,7 @@ def test_new_classes_are_embedded_by_the_runs_transform(finished, tmp_path):
     (path := tmp_path / "new.csv").write_text(
         "class,Blue,red,green\nOlive,no,0.5,0.5\n"
     )
-    [(name, vector)] = experiment.embed_classes(finished[0], path).items()
+    [(name, vector)] = api.embed_classes(finished[0], path).items()
     assert (name, vector.tolist()) == ("Olive", [0.5, 0.5, 0])
 
 

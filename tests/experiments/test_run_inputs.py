@@ -11,15 +11,16 @@ from tasks import fails, weights
 
 from hrt_jax import api, train
 from hrt_jax.backbones import backbone
-from hrt_jax.config import flatten
+from hrt_jax.config.effective import effective
 from hrt_jax.config.files import find_config
-from hrt_jax.experiments import train as experiment
+from hrt_jax.experiments.extract import extract
 from hrt_jax.experiments.ignored_settings import require_used
+from hrt_jax.experiments.train import prepared
 from hrt_jax.features import extraction
 from hrt_jax.features.inputs import Features, Inputs, Row
 from hrt_jax.io.storage import equal_but_for_rounding
 from hrt_jax.models import MODELS, Classes
-from hrt_jax.models.unused_fields import unused_by_model
+from hrt_jax.settings import flatten
 from hrt_jax.training.step import Batch, Trainer
 
 SMALL = {"backbone.name": "random-filters", "backbone.image_size": 16}
@@ -92,13 +93,13 @@ def test_features_are_keyed_by_the_precision_that_made_them(
         monkeypatch.setattr(backbone, "has_fast_bfloat16", lambda: has_bfloat16)
 
     on_hardware(False)
-    exact = experiment.extract(closed_form(root))
-    assert exact == experiment.extract(closed_form(root, backbone__bfloat16=False))
+    exact = extract(closed_form(root))
+    assert exact == extract(closed_form(root, backbone__bfloat16=False))
     on_hardware(True)
-    assert experiment.extract(closed_form(root)) != exact
+    assert extract(closed_form(root)) != exact
     results = api.train(closed_form(root), tmp_path / "run")
     named = closed_form(root, features__dir=tmp_path / "features")
-    experiment.extract(named)
+    extract(named)
 
     # The run and the named folder move to other hardware, and keep their precision.
     on_hardware(False)
@@ -185,7 +186,7 @@ def test_an_edited_copy_of_a_recipe_answers_only_for_its_edits(tmp_path):
 def test_a_recipe_may_switch_models_and_a_grid_may_use_a_field_in_part():
     for name, model in [("cub", "dazle"), ("cub_best", "closed_form"), ("sun", "s2ga")]:
         fields = {"model.name": model, "backbone.name": "random-filters"}
-        require_used([experiment.prepared(api.load_config(name, fields), None)], None)
+        require_used([prepared(api.load_config(name, fields), None)], None)
     both = [api.load_config(x) for x in ("cub:released", "cub")]
     require_used(both, None, ["model.em_iterations"])
     with pytest.raises(api.InputError, match="no effect"):
@@ -215,14 +216,13 @@ def test_the_weights_and_loss_terms_in_use_are_the_models_own(name, fields):
         Classes(np.eye(3), np.eye(3)[0] > 0),
     )
     groups = jax.eval_shape(trainer.init, jax.random.key(0), batch, classes).params
-    unused = sum((prefixes for prefixes, _ in unused_by_model(config)), ())
+    recorded = effective(config)
     scales = config.train.rate_scales
-    used = {x for x in scales if not f"train.rate_scales.{x}".startswith(unused)}
+    used = set(recorded.train.get("rate_scales", ()))
     assert used == groups.keys() & set(scales)
 
     if measure := trainer.model.statistics:
         rows = Features(lambda x: Row(np.eye(4, 5, x), np.eye(5)[x]), np.arange(3))
         groups["statistics"] = measure(rows, np.arange(3), classes.vectors)
     terms = jax.eval_shape(trainer.loss, groups, batch, classes)[1].keys() - {"loss"}
-    weighted = config.loss.weights
-    assert terms == {x for x in weighted if not f"loss.weights.{x}".startswith(unused)}
+    assert terms == set(recorded.loss.weights)

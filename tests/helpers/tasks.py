@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from hrt_jax import train
-from hrt_jax.config import base_config, flatten
+from hrt_jax.config import base_config
 from hrt_jax.data import load_task
 from hrt_jax.io.storage import read_tree
 from hrt_jax.runs.run_folder import RunFolder
+from hrt_jax.settings import flatten
 
 SMALL = [
     "--config.backbone.name=random-filters",

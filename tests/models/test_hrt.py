@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy.special import expit, log_softmax, softmax
 
-from hrt_jax.config import flatten
 from hrt_jax.models import MODELS, Classes, Inputs, losses
 from hrt_jax.models.hrt.encoder import PatchRouting
 from hrt_jax.models.hrt.initial_weights import factor_analysis
 from hrt_jax.routing import em_routing, inverted_routing
+from hrt_jax.settings import flatten
 from hrt_jax.training.step import Batch, Trainer
 
 BATCH, PATCH, CHANNEL, ATTR, CLS, WORD, PRIMARY = 5, 9, 11, 6, 4, 7, 8

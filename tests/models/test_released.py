@@ -9,8 +9,8 @@ import pytest
 from released_reference import REFERENCE, as_params
 
 from hrt_jax.compute.compilation import compile_for
-from hrt_jax.config import flatten
 from hrt_jax.models import MODELS, Classes, Inputs
+from hrt_jax.settings import flatten
 from hrt_jax.training.optimizers import build_optimizer
 from hrt_jax.training.step import Batch, State, Trainer
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from hrt_jax.config import base_config
-from hrt_jax.evaluation.scoring import scorer
+from hrt_jax.evaluation.scoring import Scorer
 from hrt_jax.features.inputs import Features, Row
 from hrt_jax.models import Model
 from hrt_jax.training.batches import Batches
@@ -103,7 +103,7 @@ def test_scoring_keeps_the_order_through_a_short_last_batch():
         return SimpleNamespace(class_scores=weight * inputs.summary @ class_vectors.T)
 
     model = Model(init=None, apply=apply, losses=None)
-    config = base_config()
-    config.train.batch_size = 3
-    scores = np.concatenate([*scorer(config, model, view(0, count=7), jnp.eye(3))(2.0)])
+    scorer, features = Scorer(model, jnp.eye(3), 3, "float32"), view(0, count=7)
+    scores = np.concatenate([*scorer.batches(2.0, features)])
+    assert np.array_equal([*scorer.images(2.0, features)], scores)
     assert scores[:, 0].tolist() == [0, 2, 4, 6, 8, 10, 12]

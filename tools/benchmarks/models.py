@@ -18,15 +18,15 @@ from benchmarks.timing import (
     torch_device,
 )
 from hrt_jax.compute.precision import has_fast_bfloat16
-from hrt_jax.config import flatten
 from hrt_jax.config.files import load_config
-from hrt_jax.evaluation.scoring import scorer
+from hrt_jax.evaluation.scoring import Scorer
 from hrt_jax.features import inputs
 from hrt_jax.features.image_files import ImageFile
 from hrt_jax.features.store import FeatureStore
 from hrt_jax.io.storage import make_folder
-from hrt_jax.models import MODELS, Classes, Params
+from hrt_jax.models import Classes, Params
 from hrt_jax.models.records import STATISTICS
+from hrt_jax.settings import flatten
 from hrt_jax.training import feed
 from hrt_jax.training.batches import Batches
 from hrt_jax.training.dispatch import Dispatcher
@@ -146,7 +146,7 @@ def _prepare(case: Case, folder: Path) -> Setup:
     labels = rng.integers(seen, size=len(images))
     steps = 6 if on_cpu() else 64 // case.runs
     return Setup(
-        Group(configs, lambda config: MODELS[config.model.name](config, words)),
+        Group(configs, words),
         Batches([store.select(images)], labels, shape.batch, seed=0, min_steps=steps),
         Classes(jnp.asarray(vectors), jnp.arange(shape.classes) >= seen),
     )
@@ -173,12 +173,10 @@ def _train(case: Case, folder: Path) -> Stopwatch:
 
 def _infer(case: Case, folder: Path) -> Stopwatch:
     setup = _prepare(case, folder)
-    data = setup.batches.pool, np.asarray(setup.classes.vectors)
-    score, weights = (
-        scorer(setup.group.config, setup.group.model, *data),
-        setup.weights(),
-    )
-    return stopwatch(lambda: list(score(weights)), per=STEPS)
+    vectors, weights = np.asarray(setup.classes.vectors), setup.weights()
+    scorer = Scorer(setup.group.model, vectors, case.shape.batch, case.precision)
+    pool = setup.batches.pool
+    return stopwatch(lambda: list(scorer.batches(weights, pool)), per=STEPS)
 
 
 def _torch(case: Case, trains: bool, at_its_best: bool, folder: Path) -> Stopwatch:

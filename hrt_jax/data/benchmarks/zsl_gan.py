@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import scipy
 
-from hrt_jax.config import require_choice
 from hrt_jax.data.benchmarks.category_splits import SPLITS, category_task
 from hrt_jax.data.task import FeatureArrays, Request, Task
 from hrt_jax.errors import InputError, listing
@@ -17,6 +16,7 @@ from hrt_jax.io.storage import reading
 from hrt_jax.semantics.attributes import Attributes
 from hrt_jax.semantics.descriptions import fit_projection, refit_projection
 from hrt_jax.semantics.tables.transform import Transform
+from hrt_jax.settings import require_choice
 
 PART_DIM = 512
 _FIX = "Fetch ZSL_GAN's files again."

@@ -1,11 +1,11 @@
 """The closed-form baseline: an image's cosine to each predicted prototype."""
 
 import functools
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array
 from ml_collections import ConfigDict
 
 from hrt_jax.models.closed_form.fit import fit_prototypes
@@ -14,11 +14,9 @@ from hrt_jax.models.closed_form.prototypes import (
     predict_prototypes,
     prototype_scores,
 )
-from hrt_jax.models.records import STATISTICS, Inputs, Model, Params
-
-
-class ClosedFormOutputs(NamedTuple):
-    class_scores: Float[Array, "batch cls"]
+from hrt_jax.models.family import Family
+from hrt_jax.models.records import STATISTICS, Inputs, Model, Params, Scores
+from hrt_jax.settings import Setting, Settings, Unused, nonnegative, positive
 
 
 def build_closed_form(config: ConfigDict, attribute_vectors: np.ndarray) -> Model:
@@ -28,14 +26,12 @@ def build_closed_form(config: ConfigDict, attribute_vectors: np.ndarray) -> Mode
     def embed(params: Params, class_vectors: Array) -> Prototypes:
         return predict_prototypes(params[STATISTICS], class_vectors, own.gaussian)
 
-    def apply(
-        params: Params, inputs: Inputs, prototypes: Prototypes
-    ) -> ClosedFormOutputs:
+    def apply(params: Params, inputs: Inputs, prototypes: Prototypes) -> Scores:
         summaries = jnp.asarray(inputs.summary)
         scores = prototype_scores(
             params[STATISTICS], summaries, prototypes, own.novelty
         )
-        return ClosedFormOutputs(own.scale * scores)
+        return Scores(own.scale * scores)
 
     return Model(
         init=lambda *_: {},
@@ -44,3 +40,25 @@ def build_closed_form(config: ConfigDict, attribute_vectors: np.ndarray) -> Mode
         statistics=functools.partial(fit_prototypes, own),
         embed=embed,
     )
+
+
+def prototype_settings() -> Settings:
+    return {
+        "model.prototypes.shrinkage": positive(1.0),
+        "model.prototypes.ridge": positive(0.1),
+        "model.prototypes.gaussian": nonnegative(0.0),
+        "model.prototypes.relevance": Setting(False),
+        "model.prototypes.discount": nonnegative(0.0),
+        "model.prototypes.novelty": nonnegative(0.0, traced=True),
+        "model.prototypes.scale": nonnegative(30.0, traced=True),
+    }
+
+
+def _unused(config: ConfigDict) -> Iterator[Unused]:
+    steps = ("images_per_class", "min_epoch_steps", "patience", "optimizer")
+    rates = ("learning_rate", "weight_decay", "schedule", "cut_after_epoch")
+    fields = ("loss.classes", *(f"train.{x}" for x in steps + rates))
+    yield Unused(fields, "closed_form is not trained")
+
+
+CLOSED_FORM_FAMILY = Family(build_closed_form, prototype_settings, unused=_unused)

@@ -1,14 +1,23 @@
 """HRT or DAZLE as a config describes it: modules, initial weights and loss terms."""
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
 from hrt_jax.models import losses
-from hrt_jax.models.hrt.encoder import AttributeRouting, PatchRouting
+from hrt_jax.models.family import Family
 from hrt_jax.models.hrt.initial_weights import initial_weights
 from hrt_jax.models.hrt.model import HRT, HrtOutputs
+from hrt_jax.models.hrt.routings import ROUTINGS, Routing, chosen_routing
+from hrt_jax.models.hrt.settings import (
+    dazle_settings,
+    hrt_settings,
+    unused_by_dazle,
+    unused_by_hrt,
+)
 from hrt_jax.models.layers import unit_length
 from hrt_jax.models.records import Classes, Inputs, Model, Params, Reasons
 
@@ -20,7 +29,7 @@ def build_hrt(
 
     def init(key: Array, inputs: Inputs, class_vectors: Array) -> Params:
         params = module.init(key, inputs, class_vectors)["params"]
-        return initial_weights(params, attribute_vectors, config.model.init)
+        return initial_weights(params, attribute_vectors, _initial_values(config))
 
     def apply(params: Params, inputs: Inputs, class_vectors: Array) -> HrtOutputs:
         return module.apply({"params": params}, inputs, class_vectors)  # type: ignore[return-value]
@@ -54,21 +63,11 @@ def build_hrt(
 
 def _module(config: ConfigDict, *, word_dim: int) -> HRT:
     model = config.model
+    routings: dict[str, Any] = {
+        f"{stage}_routing": x.build(config) for stage, x in _routings(config).items()
+    }
     return HRT(
-        PatchRouting(
-            num_primary=model.primary_capsules,
-            use_em=model.patch_routing == "em",
-            num_iters=model.em_iterations,
-            background=model.em_background,
-            inverse_temperature=model.em_inverse_temperature,
-            normalize=model.patch_norm,
-        ),
-        AttributeRouting(
-            num_iters=model.inverted_iterations,
-            vote_softmax=model.vote_softmax,
-            agreement_scale=model.agreement_scale,
-            shared_votes=model.shared_votes,
-        ),
+        **routings,
         word_dim=word_dim,
         unit_patches=model.unit_patches,
         train_attributes=model.train_attributes,
@@ -77,3 +76,23 @@ def _module(config: ConfigDict, *, word_dim: int) -> HRT:
         gates=model.gates,
         chunk_size=config.compute.chunk_size,
     )
+
+
+def _routings(config: ConfigDict) -> dict[str, Routing]:
+    has_capsules = config.model.get("encoder") == "capsules"
+    return {x: chosen_routing(config, x) for x in ROUTINGS} if has_capsules else {}
+
+
+def _initial_values(config: ConfigDict) -> dict[str, Any]:
+    """Those fields of `model.init` that the chosen routing modules declare."""
+    declared = {x for routing in _routings(config).values() for x in routing.settings}
+    fields = config.model.get("init", {}).items()
+    return {name: value for name, value in fields if f"model.init.{name}" in declared}
+
+
+HRT_FAMILY = Family(
+    build_hrt, hrt_settings, needs_attribute_vectors=True, unused=unused_by_hrt
+)
+DAZLE_FAMILY = Family(
+    build_hrt, dazle_settings, needs_attribute_vectors=True, unused=unused_by_dazle
+)

@@ -1,10 +1,12 @@
 """HRT's initial weights, where they are not the modules' random ones."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
-from ml_collections import ConfigDict
 
 from hrt_jax.models.hrt.encoder import CAPSULE_DIM, SIDE
 from hrt_jax.models.layers import unit_length
@@ -14,9 +16,11 @@ _COMMON_VOTE, _OWN_VOTE = 0.5, 0.4
 
 
 def initial_weights(
-    random: Params, attribute_vectors: Float[np.ndarray, "attr word"], init: ConfigDict
+    random: Params,
+    attribute_vectors: Float[np.ndarray, "attr word"],
+    init: Mapping[str, Any],
 ) -> Params:
-    """Starts the attributes at their word vectors, and applies `config.model.init`.
+    """Starts the attributes at their word vectors, and applies `model.init.*`.
 
     Votes from the attributes and a large parent bias make the agreement start as a
     nearly linear likeness between a patch's capsule and an attribute's, which learns
@@ -29,14 +33,16 @@ def initial_weights(
         return params
     capsules = unit_length(jnp.asarray(factor_analysis(attribute_vectors, CAPSULE_DIM)))
     params["attribute_capsules"] = capsules
-    if "patch_routing" not in params:
+    if "pose_bias_scale" in init:
+        params["patch_routing"]["pose_bias"] *= init["pose_bias_scale"]
+    if "parent_bias" not in init:
         return params
-    params["patch_routing"]["pose_bias"] *= init.pose_bias_scale
 
     routing, identity = params["attribute_routing"], jnp.eye(SIDE)
     # With this parent, agreement is a vote's trace: for pose @ W.T, their dot product.
-    routing["norm"]["bias"] += init.parent_bias * (identity - identity.mean()).ravel()
-    if init.votes == "attributes":
+    trace = (identity - identity.mean()).ravel()
+    routing["norm"]["bias"] += init["parent_bias"] * trace
+    if init.get("votes") == "attributes":
         own = capsules.reshape(-1, SIDE, SIDE).T
         transform = _COMMON_VOTE * identity[..., None] + _OWN_VOTE * own
         routing["transform"] = jnp.broadcast_to(

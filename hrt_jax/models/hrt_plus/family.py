@@ -1,5 +1,6 @@
 """HRT+ as a config describes it: attribute attention, added to the closed form."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -9,12 +10,14 @@ from ml_collections import ConfigDict
 
 from hrt_jax.features.inputs import Features
 from hrt_jax.models import losses
-from hrt_jax.models.closed_form.family import build_closed_form
+from hrt_jax.models.closed_form.family import build_closed_form, prototype_settings
 from hrt_jax.models.closed_form.fit import fit_prototypes
 from hrt_jax.models.closed_form.prototypes import Prototypes
+from hrt_jax.models.family import Family, group_scales, loss_weights
 from hrt_jax.models.hrt_plus.attention import AttributeAttention, Refinement
 from hrt_jax.models.layers import unit_length
 from hrt_jax.models.records import STATISTICS, Classes, Inputs, Model, Params, Reasons
+from hrt_jax.settings import Settings, Unused, nonnegative, positive
 
 COSINE_SCALE = 10.0  # In the attention's own cross-entropy.
 MEAN_IMAGES = 512  # Enough for the mean patch.
@@ -97,3 +100,28 @@ def _mean_unit_patch(features: Features) -> Float[np.ndarray, " channel"]:
         lengths = np.maximum(np.linalg.norm(patches, axis=1, keepdims=True), 1e-12)
         means.append((patches / lengths).mean(axis=0))
     return np.mean(means, axis=0)
+
+
+def _settings() -> Settings:
+    return {
+        **prototype_settings(),
+        "model.plus.capsule_dim": positive(64),
+        "model.plus.attention_scale": nonnegative(10.0, traced=True),
+        "model.inverted_iterations": positive(2, traced=True),
+        **loss_weights(cross_entropy=1.0, regression=0.033),
+        **group_scales("attention", "attribute_routing", "decoder"),
+    }
+
+
+def _routes(config: ConfigDict) -> bool:
+    """With a single pass, there are no weights for routing."""
+    return config.model.inverted_iterations > 1
+
+
+def _unused(config: ConfigDict) -> Iterator[Unused]:
+    if not _routes(config):
+        fields = ("model.plus.capsule_dim", *group_scales("attribute_routing"))
+        yield Unused(fields, "model.inverted_iterations is 1")
+
+
+HRT_PLUS_FAMILY = Family(build_hrt_plus, _settings, unused=_unused, structure=_routes)

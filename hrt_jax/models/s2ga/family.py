@@ -1,5 +1,7 @@
 """S2GA as a config describes it: its module, its input's whitening and its losses."""
 
+from collections.abc import Iterator
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,9 +10,11 @@ from ml_collections import ConfigDict
 
 from hrt_jax.features.inputs import Features
 from hrt_jax.models import losses
+from hrt_jax.models.family import Family, loss_weights
 from hrt_jax.models.records import STATISTICS, Classes, Inputs, Model, Params, Reasons
 from hrt_jax.models.s2ga.model import S2GA, S2gaOutputs, even_weights, squared_distances
 from hrt_jax.models.whitening import fit_whitening, whiten
+from hrt_jax.settings import Setting, Settings, Unused, nonnegative, one_of, positive
 
 
 def build_s2ga(config: ConfigDict, attribute_vectors: np.ndarray) -> Model:
@@ -75,3 +79,27 @@ def build_s2ga(config: ConfigDict, attribute_vectors: np.ndarray) -> Model:
     return Model(
         init, apply, terms, statistics if own.whiten else None, explain=explain
     )
+
+
+def _settings() -> Settings:
+    return {
+        "model.s2ga.layers": nonnegative(2),
+        "model.s2ga.latent_dim": positive(128),
+        "model.s2ga.alignment": one_of("squared", "contrastive"),
+        "model.s2ga.margin": nonnegative(0.1, traced=True),
+        "model.s2ga.distance": one_of("euclidean", "cosine"),
+        "model.s2ga.prototype_relu": Setting(True),
+        "model.s2ga.whiten": Setting(False),
+        **loss_weights(cross_entropy=1.0, guide=1.0, alignment=1.0),
+    }
+
+
+def _unused(config: ConfigDict) -> Iterator[Unused]:
+    if config.model.s2ga.alignment == "squared":
+        yield Unused(("model.s2ga.margin",), "model.s2ga.alignment is squared")
+    if not config.model.s2ga.layers:
+        fields = ("model.s2ga.latent_dim", "loss.weights.guide")
+        yield Unused(fields, "model.s2ga.layers is 0")
+
+
+S2GA_FAMILY = Family(build_s2ga, _settings, unused=_unused)

@@ -1,0 +1,29 @@
+"""Stores images' features, apart from training."""
+
+from pathlib import Path
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from hrt_jax.config.base import checked
+from hrt_jax.data import load_task
+from hrt_jax.data.image_folders import find_images
+from hrt_jax.errors import InputError
+from hrt_jax.experiments.ignored_settings import require_used
+from hrt_jax.features.supply import from_images, supply_for, views_of
+
+
+def extract(config: ConfigDict, image_folder: Path | None = None) -> Path:
+    """Stores the features of the config's task or of a folder, and says where."""
+    config = checked(config)
+    require_used([config], None)
+    if image_folder is None:
+        task = load_task(config)
+        supply, training = supply_for(config, task), task.train
+    else:
+        images = find_images(image_folder)
+        supply, training = from_images(config, images), np.arange(len(images))
+    if supply.folder is None:
+        raise InputError(f"{config.data.features} is used as it is: run train.")
+    views_of(config, supply, training)
+    return supply.folder

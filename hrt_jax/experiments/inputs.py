@@ -1,0 +1,95 @@
+"""Gathers what a run is made from, and checks it against what the run began with."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from ml_collections import ConfigDict
+
+from hrt_jax.data import Task, data_root, load_task
+from hrt_jax.features.inputs import Features
+from hrt_jax.features.supply import Supply, supply_for
+from hrt_jax.io.storage import sha256_of_arrays
+from hrt_jax.models import family_of
+from hrt_jax.runs.run_folder import RunFolder
+from hrt_jax.semantics.attribute_vectors import load_attribute_vectors
+from hrt_jax.training.parts.regions import PartRegions, part_regions
+
+
+class RunInputs(NamedTuple):
+    task: Task
+    attribute_vectors: Float[np.ndarray, "attr word"]
+    """They have no columns for a model that takes none."""
+    parts: PartRegions | None
+    fingerprints: dict[str, Any]
+    """Hashes of all this, and of the images and the backbone, for run.json."""
+
+    @property
+    def semantics(self) -> dict[str, Any]:
+        """What semantics.npz holds."""
+        return {
+            "class_names": self.task.class_names,
+            "class_vectors": self.task.class_vectors,
+            "is_unseen": self.task.is_unseen,
+            "attribute_names": self.task.attributes.names,
+            "attribute_vectors": self.attribute_vectors,
+            **self.task.attributes.transform.to_arrays(),
+        }
+
+    def regions(
+        self, grids: Features, run: RunFolder
+    ) -> tuple[Features, dict[str, Any]]:
+        """The model's input for each image, and the accuracy of any part locator."""
+        if not self.parts:
+            return grids, {}
+        locator = run.locator()
+        accuracy = self.parts.accuracy(grids, locator)
+        return self.parts.features(grids, locator), {"locator_accuracy": accuracy}
+
+
+def inputs_for_training(
+    config: ConfigDict, task: Task | None, run: RunFolder
+) -> tuple[RunInputs, Supply]:
+    """Reads or downloads the data, the word vectors and the backbone."""
+    needs_words = needs_attribute_vectors(config)
+    task = load_task(config, task, fetch_words=needs_words)
+    vectors = np.empty((len(task.attributes.names), 0), np.float32)
+    if needs_words:
+        source, root = config.semantics.attribute_vectors, data_root(config.data)
+        vectors = load_attribute_vectors(source, task.attributes, root)
+    return _gather(config, task, run.as_started("attribute_vectors", vectors), run)
+
+
+def inputs_of_finished_run(
+    config: ConfigDict, task: Task | None, run: RunFolder
+) -> tuple[RunInputs, Supply]:
+    is_old, stored = run.predates_format_3(), run.semantics()
+    task = load_task(config, task, as_in_format_2=is_old)
+    if is_old and task.attributes.transform.vocabulary:
+        # Those releases took the components of very many descriptions in another way.
+        task = dataclasses.replace(task, class_vectors=stored["class_vectors"])
+    return _gather(config, task, stored["attribute_vectors"], run)
+
+
+def needs_attribute_vectors(config: ConfigDict) -> bool:
+    family = family_of(config)
+    return bool(family and family.needs_attribute_vectors)
+
+
+def _gather(
+    config: ConfigDict, task: Task, attribute_vectors: np.ndarray, run: RunFolder
+) -> tuple[RunInputs, Supply]:
+    class_vectors = run.as_started("class_vectors", task.class_vectors)
+    task = dataclasses.replace(task, class_vectors=class_vectors)
+    supply = supply_for(config, task, run.backbone_recipe())
+    parts = part_regions(config, task, supply.fingerprints)
+    groups = [] if task.groups is None else [task.groups]
+    fingerprints = supply.fingerprints | {
+        "splits": sha256_of_arrays(task.labels, task.train, task.test, *groups),
+        "class_vectors": sha256_of_arrays(class_vectors),
+        "attribute_vectors": sha256_of_arrays(attribute_vectors),
+    }
+    if parts:
+        fingerprints["parts"] = parts.fingerprint
+    return RunInputs(task, attribute_vectors, parts, fingerprints), supply

@@ -1,0 +1,73 @@
+"""The settings of HRT and DAZLE. docs/method.md explains them."""
+
+from collections.abc import Iterator
+
+from ml_collections import ConfigDict
+
+from hrt_jax.models.family import group_scales, loss_weights
+from hrt_jax.models.hrt.routings import ROUTINGS, chosen_routing, routing_settings
+from hrt_jax.settings import Setting, Settings, Unused, one_of
+
+_DECODER = {
+    "model.gates": Setting(True),
+    "model.unit_patches": Setting(True),
+    "model.unit_attributes": Setting(False),
+    "model.train_attributes": Setting(True),
+    "loss.calibration": one_of("unseen_mass", "cross_entropy"),
+    "loss.regression": one_of("mean", "sum"),
+    "loss.regress_gated": Setting(True),
+    **loss_weights(cross_entropy=1.0, calibration=0.1, regression=0.033),
+    **group_scales("attribute_vectors", "decoder"),
+}
+_CAPSULES = {
+    "model.patch_routing": Setting("em", ROUTINGS["patch"]),
+    "model.attribute_routing": Setting("inverted", ROUTINGS["attribute"]),
+    **group_scales("patch_routing", "attribute_routing"),
+}
+
+
+def dazle_settings() -> Settings:
+    return {**_DECODER, **group_scales("attention")}
+
+
+def hrt_settings() -> Settings:
+    return {
+        "model.encoder": one_of("capsules", "convolution", "none"),
+        **_CAPSULES,
+        **routing_settings(*ROUTINGS),
+        **_DECODER,
+        **group_scales("attribute_capsules", "convolution"),
+    }
+
+
+def unused_by_dazle(config: ConfigDict) -> Iterator[Unused]:
+    if not config.model.train_attributes:
+        frozen = tuple(group_scales("attribute_vectors", "attribute_capsules"))
+        yield Unused(frozen, "model.train_attributes is false")
+    if not config.loss.weights.regression:
+        fields = "loss.regression", "loss.regress_gated"
+        yield Unused(fields, "loss.weights.regression is 0")
+    if not config.loss.weights.calibration:
+        yield Unused(("loss.calibration",), "loss.weights.calibration is 0")
+
+
+def unused_by_hrt(config: ConfigDict) -> Iterator[Unused]:
+    yield from unused_by_dazle(config)
+    model, routing = config.model, (*_CAPSULES, *routing_settings(*ROUTINGS))
+    without = {
+        "capsules": tuple(group_scales("convolution")),
+        "convolution": routing,
+        "none": (*routing, *group_scales("convolution", "attribute_capsules")),
+    }
+    yield Unused(without[model.encoder], f"model.encoder is {model.encoder}")
+    used = {x for stage in ROUTINGS for x in chosen_routing(config, stage).settings}
+    for stage in ROUTINGS:
+        field = f"{stage}_routing"
+        others = tuple(routing_settings(stage).keys() - used)
+        yield Unused(others, f"model.{field} is {model[field]}")
+    if model.em_iterations == 1:
+        fields = "model.em_background", "model.em_inverse_temperature"
+        yield Unused(fields, "model.em_iterations is 1")
+    if model.inverted_iterations == 1:
+        fields = "model.agreement_scale", "model.init.parent_bias"
+        yield Unused(fields, "model.inverted_iterations is 1")
