@@ -1,4 +1,4 @@
-"""HRT's decoder (eq. 5): attribute-aligned features to attribute scores."""
+"""HRT's decoder (eq. 5): attribute-aligned features to attribute and class scores."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,16 +6,18 @@ from typing import NamedTuple
 import flax.linen as nn
 from jaxtyping import Array, Float
 
+from hrt_jax.models.layers import unit_length
+
 
 class Decoded(NamedTuple):
     scores: Float[Array, " attr"]
-    """The paper's psi: how much of each attribute the image shows."""
+    """Psi in eq. 5, v_a W_d h_a: how much of each attribute the image shows."""
     gates: Float[Array, " attr"]
-    """From 0 to 1: how much each attribute counts for this image."""
+    """sigmoid(v_a W_beta h_a): how much each attribute counts for this image."""
 
 
 class Decoder(nn.Module):
-    """Returns the function for one image, with the attribute vectors multiplied in."""
+    """Given attribute vectors v, returns the function of an image's features h."""
 
     @nn.compact
     def __call__(
@@ -30,3 +32,10 @@ class Decoder(nn.Module):
             scores=(aligned * score_keys).sum(axis=1),
             gates=nn.sigmoid((aligned * gate_keys).sum(axis=1)),
         )
+
+
+def score_classes(
+    gated_scores: Float[Array, "batch attr"], class_vectors: Float[Array, "cls attr"]
+) -> Float[Array, "batch cls"]:
+    """Eq. 5. The paper gates the class vectors instead, which gives the same sum."""
+    return gated_scores @ unit_length(class_vectors).T

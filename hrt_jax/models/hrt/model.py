@@ -1,4 +1,4 @@
-"""The Hybrid Routing Transformer: its encoder and decoder, joined."""
+"""The Hybrid Routing Transformer: encoder (eq. 1 to 3), attention (4), decoder (5)."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,30 +8,20 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from hrt_jax.compute.chunks import (
-    CACHED_PATCHES,
-    chunk_for,
-    keep_for_backward,
-    map_images,
-    vmap_items,
-)
+from hrt_jax.compute.chunks import keep_for_backward, map_images, vmap_items
 from hrt_jax.compute.precision import matmul
+from hrt_jax.models.hrt import speed
 from hrt_jax.models.hrt.baseline_encoders import ConvolutionAttention, KeyAttention
-from hrt_jax.models.hrt.decoder import Decoded, Decoder
+from hrt_jax.models.hrt.decoder import Decoded, Decoder, score_classes
 from hrt_jax.models.hrt.encoder import CAPSULE_DIM, AttributeRouting, PatchRouting
-from hrt_jax.models.layers import (
-    random_unit_vectors,
-    unit_length,
-)
+from hrt_jax.models.layers import random_unit_vectors, unit_length
 from hrt_jax.models.records import Inputs
-
-_SMALL_VOTES = 40_000
 
 
 class HrtOutputs(NamedTuple):
     class_scores: Float[Array, "batch cls"]
     attribute_scores: Float[Array, "batch attr"]
-    """Gated. A class's score is their product with its unit vector."""
+    """After gating. Their dot product with a unit class vector is the class's score."""
     ungated_scores: Float[Array, "batch attr"]
     attention: Float[Array, "batch attr patch"]
     agreement: Float[Array, "batch attr patch"]
@@ -39,7 +29,10 @@ class HrtOutputs(NamedTuple):
 
 
 class HRT(nn.Module):
-    patch_routing: PatchRouting = PatchRouting()
+    patch_routing: nn.Module = PatchRouting()
+    """Any module that, given the channel count, returns a function from (patch,
+    channel) features to (patch, 16) capsules. It gets several images' patches at once,
+    so it must treat each patch by itself."""
     attribute_routing: AttributeRouting = AttributeRouting()
     decoder: Decoder = Decoder()
     word_dim: int = 300
@@ -47,9 +40,10 @@ class HRT(nn.Module):
     train_attributes: bool = True
     unit_attributes: bool = False
     encoder: str = "capsules"
-    """Or, without routing: DAZLE's `keys`, a `convolution`, or `none`."""
+    """`capsules`, or a baseline without routing: `keys`, `convolution` or `none`."""
     gates: bool = True
     chunk_size: int = 0
+    """Images computed at a time. 0 chooses by the device."""
 
     @nn.compact
     def __call__(
@@ -60,50 +54,47 @@ class HRT(nn.Module):
         if self.unit_attributes:
             vectors = unit_length(vectors)
         _, num_patches, channels = inputs.regions.shape
-        find_capsules, agree = self._encoder(vectors, num_patches, channels)
+        route_patches, agree = self._encoder(vectors, num_patches, channels)
         decode = self.decoder(vectors, channels)
 
         def to_patches(regions: Array) -> Array:
             patches = regions.astype(vectors.dtype)
             return unit_length(patches) if self.unit_patches else patches
 
-        def attend(children: Array, mask: Array) -> tuple[Array, Array]:
-            agreement = agree(children if find_capsules else to_patches(children), mask)
-            return nn.softmax(agreement, axis=1, where=mask[None]), agreement
+        def to_capsules(regions: Array) -> Array:
+            assert route_patches
+            patches = to_patches(regions.reshape(-1, channels))
+            capsules = route_patches(patches)  # Eq. 1 and 2.
+            return capsules.reshape(len(regions), num_patches, -1)
+
+        def attend(keys: Array, mask: Array) -> tuple[Array, Array]:
+            keys = keys if route_patches else to_patches(keys)
+            agreement = agree(keys, mask)  # Eq. 3.
+            attention = nn.softmax(agreement, axis=1, where=mask[None])  # Eq. 4.
+            return attention, agreement
 
         def score(regions: Array, attention: Array) -> Decoded:
-            aligned = matmul(attention, to_patches(regions))  # Eq. 4.
+            aligned = matmul(attention, to_patches(regions))  # Eq. 4: the features H.
             return decode(keep_for_backward(aligned))
 
-        def chunk_of(patches: int) -> int:
-            return self.chunk_size or chunk_for(patches // num_patches)
-
-        # A loop for each stage, as one's weights fit in cache and all together do not.
-        children, capsules = inputs.regions, None
-        if find_capsules:
-
-            def to_capsules(regions: Array) -> Array:
-                found = find_capsules(to_patches(regions.reshape(-1, channels)))
-                return found.reshape(len(regions), num_patches, -1)
-
-            # EM's large weights are read, and their gradient added, once a chunk.
-            size = chunk_of(CACHED_PATCHES * (4 if self.patch_routing.use_em else 1))
-            children = capsules = map_images(to_capsules, children, chunk_size=size)
-        size = chunk_of(CACHED_PATCHES)
-        # The votes' layout suits one image, so only very small ones go together.
-        votes = CAPSULE_DIM * len(vectors) * num_patches
-        few = self.chunk_size or chunk_for(_SMALL_VOTES // votes)
+        routing_chunk, attention_chunk, decoder_chunk = speed.chunk_sizes(
+            num_patches,
+            CAPSULE_DIM * len(vectors) * num_patches if route_patches else 0,
+            runs_em=getattr(self.patch_routing, "use_em", False),
+            override=self.chunk_size,
+        )
+        # The attention's keys are the patch capsules or, in a baseline, the patches.
+        keys, capsules = inputs.regions, None
+        if route_patches:
+            keys = capsules = map_images(to_capsules, keys, chunk_size=routing_chunk)
         attention, agreement = map_images(
-            vmap_items(attend),
-            children,
-            inputs.mask,
-            chunk_size=few if find_capsules else size,
+            vmap_items(attend), keys, inputs.mask, chunk_size=attention_chunk
         )
         scores, gates = map_images(
-            vmap_items(score), inputs.regions, attention, chunk_size=size
+            vmap_items(score), inputs.regions, attention, chunk_size=decoder_chunk
         )
         gated = scores * gates if self.gates else scores
-        class_scores = gated @ unit_length(class_vectors).T
+        class_scores = score_classes(gated, class_vectors)  # Eq. 5.
         return HrtOutputs(class_scores, gated, scores, attention, agreement, capsules)
 
     @nn.nowrap
@@ -115,7 +106,7 @@ class HRT(nn.Module):
     def _encoder(
         self, vectors: Array, num_patches: int, channels: int
     ) -> tuple[Callable | None, Callable]:
-        """From patches to capsules, if any; from those and the mask to agreement."""
+        """Returns patches -> capsules (None in a baseline), and keys -> agreement."""
         if self.encoder == "none":
             return None, lambda *_: jnp.zeros((len(vectors), num_patches))
         if self.encoder == "keys":
@@ -126,6 +117,5 @@ class HRT(nn.Module):
         if self.encoder == "convolution":
             convolve = ConvolutionAttention(name="convolution")(parents, channels)
             return None, lambda patches, _: convolve(patches)
-        return self.patch_routing(channels), self.attribute_routing(
-            parents, num_patches
-        )
+        route_patches = self.patch_routing(channels)
+        return route_patches, self.attribute_routing(parents, num_patches)
