@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from hrt_jax.routing.axes import check_votes
 from hrt_jax.routing.iterations import Capped, refine
 
 BACKGROUND_SPREAD = 2.0  # The background's variance, over that of the first M-step.
@@ -48,6 +49,7 @@ def em_routing(
         inverse_temperature: lambda of eq. 2.
         variance_floor: is added to each variance.
     """
+    check_votes(votes)
     # With children last, every sum below runs over contiguous memory.
     votes_t = votes.T
     # Keeps ratios of variances, and their gradients, finite for votes of any size.
@@ -67,7 +69,8 @@ def em_routing(
         variance = spread + floor + rounding**2
         nats = jnp.log(2 * jnp.pi * variance) + 2 * jnp.log(unit) + spread / variance
         cost = mass * nats.sum(axis=0) / 2
-        return mean, variance, inverse_temperature * (beta - gamma * mass - cost)
+        logits = inverse_temperature * (beta - gamma * mass - cost)  # Eq. 2.
+        return mean, variance, logits
 
     def log_density(mean: Array, variance: Array) -> Array:
         """Eq. 1, up to a constant that cancels in every E-step."""

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
+from hrt_jax.routing.axes import check_votes
 from hrt_jax.routing.iterations import Capped, refine
 
 
@@ -48,6 +49,7 @@ def inverted_routing(
         agreement_scale: multiplies the agreement in every pass but the first.
         mask: false for children that take no part.
     """
+    check_votes(votes)
     # With children last, every sum below runs over contiguous memory. As einsums they
     # would become many tiny matrix products, which are several times slower.
     votes_t = votes.T
@@ -56,6 +58,7 @@ def inverted_routing(
         return (votes_t * parents.T[..., None]).sum(axis=0)
 
     def pool(agreement: Array) -> tuple[Array, Array]:
+        """Eq. 3: the new parents, and the shares r that gave them."""
         shares = jax.nn.softmax(agreement, axis=0)
         if mask is not None:
             shares *= mask[None]
