@@ -1,5 +1,6 @@
 """DINOv2 weights from a checkpoint in transformers' naming."""
 
+import functools
 import math
 from collections.abc import Mapping
 
@@ -7,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hrt_jax.backbones.dinov2 import Affine, Block, Dinov2
+from hrt_jax.backbones.dinov2 import Dinov2
+from hrt_jax.backbones.transformer import Affine, Block, read_affine
 
 
 def from_checkpoint(
@@ -15,14 +17,11 @@ def from_checkpoint(
 ) -> Dinov2:
     """Reads the weights, with position embeddings for `grid` x `grid` patches."""
     tensors = {name.removeprefix("dinov2."): value for name, value in tensors.items()}
-
-    def read(*names: str, scale: np.ndarray | float = 1.0) -> Affine:
-        weight = np.concatenate([tensors[f"{name}.weight"] for name in names]).T
-        bias = np.concatenate([tensors[f"{name}.bias"] for name in names])
-        return Affine(jnp.asarray(weight * scale), jnp.asarray(bias * scale))
+    read = functools.partial(read_affine, tensors)
 
     def read_block(layer: str) -> Block:
         heads = (f"{layer}.attention.attention.{x}" for x in ("query", "key", "value"))
+        # Each layer scale folds into the dense layer before it.
         first, second = (tensors[f"{layer}.layer_scale{x}.lambda1"] for x in (1, 2))
         return Block(
             attention_norm=read(f"{layer}.norm1"),
