@@ -78,7 +78,7 @@ def load_thumbnails(path: Path) -> list[UInt8[np.ndarray, "side side 3"]]:
 
 
 def square_of(path: Path, crop: bool) -> tuple[float, float, float, float]:
-    """What the backbone sees: left, top, width and height, as shares of the image."""
+    """The backbone's crop: left, top, width and height, as fractions of the image."""
     with open_image(path) as file:
         is_turned = file.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
         sides = file.size[::-1] if is_turned else file.size
@@ -87,7 +87,7 @@ def square_of(path: Path, crop: bool) -> tuple[float, float, float, float]:
 
 
 def decoding_of(path: Path) -> str:
-    """Names the step beyond plain decoding that an image takes, from its header."""
+    """The special decoding an image needs: `reduced`, `scaled`, `on white` or none."""
     with open_image(path) as file:
         if _is_large_jpeg(file):
             return "reduced"
@@ -97,7 +97,7 @@ def decoding_of(path: Path) -> str:
 
 
 def fault_of(path: Path) -> str | None:
-    """Why `load_pixels` would fail, found at a small part of its cost."""
+    """Why `load_pixels` would fail, or None. Much cheaper than loading the image."""
     try:
         with open_image(path) as file:
             file.draft(None, (1, 1))
@@ -117,7 +117,7 @@ def describe_fault(path: Path, error: Exception) -> str:
 
 @contextlib.contextmanager
 def open_image(path: Path) -> Iterator[Image.Image]:
-    """Reads the header, and checks our limits in place of Pillow's lower one."""
+    """Opens an image lazily, and raises if its size or aspect ratio is over a limit."""
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
         raise ValueError("not a file")
@@ -135,7 +135,7 @@ def open_image(path: Path) -> Iterator[Image.Image]:
 
 
 def _by_content(path: Path) -> Image.Image:
-    """`Image.open` would refuse a phone's largest photos, by a process-wide limit."""
+    """Opens an image without Pillow's pixel limit, which large phone photos exceed."""
     with path.open("rb") as file:
         start = file.read(16)
     Image.init()
@@ -148,7 +148,7 @@ def _by_content(path: Path) -> Image.Image:
 
 
 def _is_large_jpeg(file: Image.Image) -> bool:
-    """Such a file decodes several times faster at a fraction of its size."""
+    """Whether decoding at reduced size, which is several times faster, is worth it."""
     return file.format in ("JPEG", "MPO") and file.width * file.height > _LARGE_JPEG
 
 

@@ -13,7 +13,7 @@ _STRIDE, _THRESHOLD = 2, 2.0
 
 
 def draw_filters() -> Float[np.ndarray, "5 5 3 channel"]:
-    """The same on every call."""
+    """Random filters from a fixed seed."""
     filters = np.random.default_rng(0).standard_normal((5, 5, 3, 256), np.float32)
     return filters / (5 * 5 * 3) ** 0.5
 

@@ -30,17 +30,14 @@ TIMM = Naming(
 _BLOCK = "encoder.stages.{stage}.layers.{block}"
 TRANSFORMERS = Naming(
     stem=("embedder.embedder.convolution", "embedder.embedder.normalization"),
-    conv=(
-        _BLOCK + ".layer.{conv}.convolution",
-        _BLOCK + ".layer.{conv}.normalization",
-    ),
+    conv=(_BLOCK + ".layer.{conv}.convolution", _BLOCK + ".layer.{conv}.normalization"),
     shortcut=(_BLOCK + ".shortcut.convolution", _BLOCK + ".shortcut.normalization"),
     first_index=0,
 )
 
 
 def from_checkpoint(tensors: Mapping[str, np.ndarray], naming: Naming) -> ResNet:
-    """Reads depth and widths off the tensors' names and shapes."""
+    """Builds a ResNet, inferring its depth and widths from the tensors."""
     tensors = {name.removeprefix("resnet."): value for name, value in tensors.items()}
 
     def present(templates: tuple[str, str], **place: int) -> bool:

@@ -1,4 +1,4 @@
-"""When glibc keeps freed memory, and when it gives it back. Elsewhere, nothing."""
+"""Controls when glibc returns freed memory to the system. No effect without glibc."""
 
 import contextlib
 import ctypes
@@ -17,7 +17,7 @@ _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def reuse_freed_memory() -> None:
-    """Call before JAX starts its threads. It affects the whole process.
+    """Makes glibc keep freed memory, process-wide. Call before JAX starts threads.
 
     XLA allocates a step's temporaries anew at each call, and glibc maps blocks that
     large afresh, so that every page faults again: a tenth of a step's time on a CPU.
@@ -31,7 +31,7 @@ def reuse_freed_memory() -> None:
 
 
 def _runs_on_cpu() -> bool:
-    """Told without asking for the backend, which would start JAX's threads."""
+    """Avoids `jax.default_backend`, which would start JAX's threads."""
     if platforms := jax.config.values["jax_platforms"]:
         return platforms.partition(",")[0] == "cpu"
     plugins = importlib.metadata.entry_points(group="jax_plugins")
@@ -39,13 +39,13 @@ def _runs_on_cpu() -> bool:
 
 
 def release_freed_memory() -> None:
-    """Gives back freed pages: the compiler's, and blocks that no step fits again."""
+    """Returns the heap's free pages to the operating system."""
     if _GLIBC:
         _GLIBC.malloc_trim(0)
 
 
 def release_stranded_memory() -> None:
-    """Call it as a step starts. It acts once the step holds what must stay."""
+    """Trims the heap in 30 ms, when a step started now has allocated its buffers."""
     threading.Timer(0.03, release_freed_memory).start()
 
 

@@ -22,7 +22,7 @@ def compile_for(
 ) -> jax.stages.Compiled:
     """Compiles `function` for arguments like `example`.
 
-    Given the shardings of its `results`, it runs on all devices, and else on one.
+    With `results`, the output shardings, it runs on all devices; otherwise on one.
     """
     donated = (0,) if donate_first else ()
     jitted = routing.jit(function, donate_argnums=donated, out_shardings=results)

@@ -25,7 +25,7 @@ def sharding(*, split: bool) -> jax.NamedSharding:
 
 
 def place(tree: Any, *, split: bool = False) -> Any:
-    """Every process passes the same arrays."""
+    """Replicates or splits arrays over all devices. Each process passes the same."""
     where = sharding(split=split)
     return jax.tree.map(
         lambda x: jax.make_array_from_process_local_data(
@@ -40,7 +40,7 @@ def place_share(
 ) -> Any:
     """`read(rows)`, split between the devices. A process reads only what its own hold.
 
-    Repeats fill it up until the devices' shares are equal.
+    The last row is repeated until the devices' shares are equal.
     """
     rows = np.pad(rows, (0, -len(rows) % jax.device_count()), mode="edge")
     is_own = [x.process_index == jax.process_index() for x in mesh().devices]
@@ -55,14 +55,14 @@ def place_share(
 
 
 def fetch(tree: Any) -> Any:
-    """Whole NumPy copies, in every process."""
+    """Gathers sharded arrays into full NumPy arrays, in every process."""
     with compiling_together():
         whole = multihost_utils.process_allgather(tree, tiled=True)
     return jax.tree.map(np.array, whole)
 
 
 def capacity() -> int:
-    """The bytes that training may take on any one device. All processes ask at once."""
+    """The memory budget per device, in bytes. All processes must call it together."""
     stats = jax.local_devices()[0].memory_stats()
     return min(from_all(int(0.9 * stats["bytes_limit"]) if stats else _CPU_BYTES))
 
@@ -74,6 +74,6 @@ class TooManyRuns(InputError):
 
 
 def require_room(runs: int, needed: int, available: int) -> None:
-    """A single run is always tried."""
+    """Raises if several runs need more bytes than are available. One always passes."""
     if runs > 1 and needed > max(available, 0):
         raise TooManyRuns(max(runs * available // needed, 1))

@@ -22,7 +22,7 @@ def has_fast_bfloat16() -> bool:
 
 
 def matmul_precision(precision: str) -> contextlib.AbstractContextManager[None]:
-    """Sets a `compute.matmul_precision` for the functions that are traced within."""
+    """Sets the matmul precision (`float32`, `bfloat16` or `auto`) for tracing."""
     if precision == "auto":
         precision = "bfloat16" if has_fast_bfloat16() else "float32"
     return jax.default_matmul_precision(precision)
@@ -40,9 +40,9 @@ def matmul(
     *,
     transposed: bool = False,
 ) -> Float[Array, "*batch row column"]:
-    """`left @ right`, or `@ right.mT`. In bfloat16, gradients too, if that is set.
+    """`left @ right` (`right.mT` if `transposed`), in bfloat16 if that is set.
 
-    JAX's own setting of that name rounds nothing on a CPU, and less on a GPU.
+    Gradients too. JAX's own setting rounds nothing on a CPU, and less on a GPU.
     """
     if operand_type():
         return _rounded(transposed, left, right)
@@ -61,13 +61,15 @@ def _rounded(transposed: bool, left: Array, right: Array) -> Array:
     return _dot(transposed, left, right, jnp.float32)
 
 
-def _gradients(transposed: bool, operands: Any, outer: Array) -> tuple[Array, Array]:
+def _gradients(
+    transposed: bool, operands: Any, cotangent: Array
+) -> tuple[Array, Array]:
     left, right = operands
-    first, second = (outer, left) if transposed else (left, outer)
-    turned = first.astype(jnp.bfloat16).mT
+    first, second = (cotangent, left) if transposed else (left, cotangent)
+    first_t = first.astype(jnp.bfloat16).mT
     if jax.default_backend() == "cpu":  # Which takes a transposed view in float32.
-        turned = jax.lax.optimization_barrier(turned.ravel()).reshape(turned.shape)
-    return _rounded(not transposed, outer, right), _rounded(False, turned, second)
+        first_t = jax.lax.optimization_barrier(first_t.ravel()).reshape(first_t.shape)
+    return _rounded(not transposed, cotangent, right), _rounded(False, first_t, second)
 
 
 # JAX's own rule would multiply in float32, and round the result instead.

@@ -24,7 +24,7 @@ def is_first() -> bool:
 
 
 def own_share(items: Sequence[T]) -> Sequence[T]:
-    """In the processes' order, the shares join up to `items`."""
+    """This process's contiguous slice of `items`."""
     index, count = jax.process_index(), jax.process_count()
     return items[len(items) * index // count : len(items) * (index + 1) // count]
 
@@ -45,7 +45,7 @@ def use_compilation_cache(enabled: bool) -> None:
 
 @contextlib.contextmanager
 def compiling_together() -> Iterator[None]:
-    """Goes around whatever may compile a program that spans the processes."""
+    """Turns JAX's compilation cache off inside, if `must_compile_together`."""
     if not must_compile_together():
         yield
         return
@@ -64,7 +64,7 @@ def wait_for_all() -> None:
 
 
 def on_first(write: Callable[P, None]) -> Callable[P, None]:
-    """Has the first process alone call `write`, while no other reads."""
+    """Decorates `write` to run in process 0 only, while the others wait."""
 
     @functools.wraps(write)
     def once(*args: P.args, **kwargs: P.kwargs) -> None:
@@ -77,7 +77,7 @@ def on_first(write: Callable[P, None]) -> Callable[P, None]:
 
 
 def from_all(value: Any) -> list[Any]:
-    """Each process's `value`: lists and dicts of arrays, numbers and bytes."""
+    """Gathers each process's `value`: lists and dicts of arrays, numbers and bytes."""
     if jax.process_count() == 1:
         return [value]
     packed = np.frombuffer(msgpack_serialize(value), np.uint8)

@@ -1,4 +1,4 @@
-"""Work that threads do: ahead of its use, or on many files."""
+"""Thread pools for prefetching, and for reading many files."""
 
 import os
 from collections import deque
@@ -16,7 +16,7 @@ _FILES_AT_ONCE = 32  # For one thread, as handing over costs as much as a small 
 def map_ahead(
     function: Callable[[Item], Result], items: Iterable[Item], *, at_once: int
 ) -> Iterator[Result]:
-    """Like `Executor.map`, which would start all the items, and hold all results."""
+    """A lazy, ordered `map` in threads that runs at most `at_once` items ahead."""
     with ThreadPoolExecutor(at_once) as pool:
         running: deque[Future[Result]] = deque()
         for item in items:

@@ -1,4 +1,4 @@
-"""Describes a task's classes in another way than their source does."""
+"""Replaces a task's class vectors by those from class names, a table or TF-IDF."""
 
 import collections
 import dataclasses
@@ -37,7 +37,7 @@ def with_class_vectors(task: Task, semantics: ConfigDict, root: Path) -> Task:
 
 
 def unknown_names(names: Sequence[str], vectors: np.ndarray) -> str:
-    """A message that names the classes whose names got no vector, or the empty text."""
+    """An error message that lists the classes with zero vectors; empty if none."""
     unknown = listing(
         x for x, vector in zip(names, vectors, strict=True) if not vector.any()
     )

@@ -27,7 +27,7 @@ _CHUNK = 512
 
 
 def file_digests(images: Sequence[Path]) -> list[str]:
-    """A file that cannot be read gets its path, and is named when it is extracted."""
+    """Each file's SHA-256, or its path if it is empty or unreadable."""
 
     def digest(path: Path) -> str:
         with contextlib.suppress(OSError):
@@ -41,24 +41,24 @@ def file_digests(images: Sequence[Path]) -> list[str]:
 def photo_numbers(
     images: Sequence[Path], labels: Int[np.ndarray, " image"], source: str
 ) -> Int[np.ndarray, " image"]:
-    """Equal for copies of one photo. `source` names the cached thumbnails."""
+    """An id per image, shared by copies of a photo. `source` is the cache's key."""
     digests = file_digests(images)
     first = {digest: index for index, digest in reversed([*enumerate(digests)])}
     owners, thumbnails = _thumbnails({x: images[y] for x, y in first.items()}, source)
     positions = np.array([first[digest] for digest in owners], int)
-    pairs = _alike(thumbnails, np.bincount(labels)[labels[positions]])
+    pairs = _near_duplicates(thumbnails, np.bincount(labels)[labels[positions]])
     exact = np.array([*enumerate(first[digest] for digest in digests)])
     return joined(np.concatenate([exact, positions[pairs]]), len(images))
 
 
 def joined(pairs: Int[np.ndarray, "pair 2"], count: int) -> Int[np.ndarray, " image"]:
-    """Numbers the groups that `pairs` link up."""
+    """Each image's connected component, in the graph whose edges are `pairs`."""
     graph = scipy.sparse.coo_array((np.ones(len(pairs)), pairs.T), (count, count))
     return scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
 
 
 def _thumbnails(files: dict[str, Path], source: str) -> tuple[list[str], Thumbnails]:
-    """The digest that each belongs to, and the thumbnails."""
+    """Returns each thumbnail's file digest, and the thumbnails. They are cached."""
     name = hashlib.sha256(ascii(source).encode()).hexdigest()[:16]
     path = cache_dir() / "thumbnails" / f"{name}.npz"
     owners: list[str] = []
@@ -87,8 +87,10 @@ def _thumbnails(files: dict[str, Path], source: str) -> tuple[list[str], Thumbna
     return [owners[index] for index in order], views[order]
 
 
-def _alike(views: Thumbnails, class_sizes: np.ndarray) -> Int[np.ndarray, "pair 2"]:
-    """Pairs that are nearly equal, and far more so than the other images near them.
+def _near_duplicates(
+    views: Thumbnails, class_sizes: np.ndarray
+) -> Int[np.ndarray, "pair 2"]:
+    """Pairs of thumbnails that are nearly equal, and far closer than their neighbours.
 
     The second test spares sets from a fixed camera, in which all photos are alike.
     """

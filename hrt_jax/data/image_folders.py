@@ -19,7 +19,7 @@ Images = str | Path | Iterable[str | Path]
 
 
 def named_images(images: Images) -> list[Path]:
-    """In the order given. A file is listed whether or not it can be read."""
+    """Expands folders into their image files, in order. Named files are not checked."""
     names = [images] if isinstance(images, str | Path) else images
     # Path's own expanduser raises on a file named like `~$a.jpg`.
     paths = [Path(os.path.expanduser(name)) for name in names]
@@ -62,7 +62,7 @@ def _names_below(folder: Path) -> list[str]:
 
 
 def visible_entries(folder: str | Path) -> list[os.DirEntry[str]]:
-    """In order, without hidden ones and those that file managers leave."""
+    """A folder's sorted entries, without hidden files and file managers' clutter."""
     with os.scandir(folder) as entries:
         return sorted(
             (x for x in entries if x.name[0] != "." and x.name.lower() not in _CLUTTER),
@@ -73,7 +73,7 @@ def visible_entries(folder: str | Path) -> list[os.DirEntry[str]]:
 def _walk(
     folder: str, prefix: str, above: frozenset[Path], followed: set[Path]
 ) -> Iterator[str]:
-    """Follows links to folders, unless they lead back up.
+    """Yields the files below `folder`, following links unless they lead back up.
 
     Below each top folder a link is followed once, or folders that link to each
     other would be listed in every possible order.

@@ -1,4 +1,4 @@
-"""Which images of a user's folder train, and which test."""
+"""The train/test split of a user's image folder."""
 
 import dataclasses
 import functools
@@ -36,19 +36,19 @@ class Placed(NamedTuple):
 
     @property
     def burst(self) -> str:
-        """The subfolder that it stays together with, or its own name."""
-        depth = [*map(_is_a_side, self.below[:-1]), False].index(False)
+        """Its group in a split: the subfolder that it is in, or else its own name."""
+        depth = [*map(_names_a_split, self.below[:-1]), False].index(False)
         return "/".join(self.below[: depth + 1])
 
 
 @functools.lru_cache(maxsize=1 << 12)
 def holds_out(folder_name: str) -> bool:
-    """By any word of its name, as in `crow_test` and `Test June`."""
+    """Whether a folder's name marks test images, as `crow_test` and `Test June` do."""
     return bool(re.search(rf"\b({_HELD_OUT})({_FILLER})?\b", _words(folder_name)))
 
 
 def split(task: Task, images: Sequence[Placed], source: str, *, seed: int) -> Task:
-    """Tests on the images that the user holds out, and draws them for other classes."""
+    """Tests on held-out subfolders or, in a class without any, on a random share."""
     labels = task.labels
     photos = photo_numbers(task.images, labels, source)
     groups = _groups(labels, (image.burst for image in images), photos.tolist())
@@ -69,7 +69,7 @@ def split(task: Task, images: Sequence[Placed], source: str, *, seed: int) -> Ta
 
 
 def split_as_in_format_2(task: Task, images: Sequence[Placed], *, seed: int) -> Task:
-    """It knew exact copies alone, and no subfolder by its name."""
+    """The split of run format 2, which ignored near copies and subfolders' names."""
     bursts = (image.below[0] for image in images)
     groups = _groups(task.labels, bursts, file_digests(task.images))
     train, test = hold_out(task.labels, task.is_unseen, groups, seed=seed)
@@ -77,8 +77,8 @@ def split_as_in_format_2(task: Task, images: Sequence[Placed], *, seed: int) -> 
 
 
 @functools.lru_cache(maxsize=1 << 12)
-def _is_a_side(folder_name: str) -> bool:
-    """Whether it only sorts images by their use. `Train station` may be a burst."""
+def _names_a_split(folder_name: str) -> bool:
+    """Whether a folder is named for a split: `train` is, `Train station` is not."""
     is_training = re.fullmatch(rf"({_TRAINING}) ?({_FILLER})?", _words(folder_name))
     return bool(is_training) or holds_out(folder_name)
 
@@ -91,7 +91,7 @@ def _words(name: str) -> str:
 def _groups(
     labels: Int[np.ndarray, " image"], *keys: Iterable[Hashable]
 ) -> Int[np.ndarray, " image"]:
-    """Joins the images of a class that are equal in any of `keys`."""
+    """A group id per image, shared within a class by images equal in any of `keys`."""
     pairs = []
     for own in keys:
         first: dict[Hashable, int] = {}
@@ -101,17 +101,17 @@ def _groups(
 
 
 def _report(task: Task, photos: np.ndarray) -> None:
-    """Raises on a seen class that is left without training images."""
+    """Notes duplicates and untested classes. Raises if a seen class cannot train."""
     labels, names = task.labels, task.class_names
-    if len(bare := np.setdiff1d(np.flatnonzero(~task.is_unseen), labels[task.train])):
+    if len(empty := np.setdiff1d(np.flatnonzero(~task.is_unseen), labels[task.train])):
         raise InputError(
             "Every training image of these classes is a copy of a test image: "
-            f"{listing(names[x] for x in bare)}. Delete the copies, or add images."
+            f"{listing(names[x] for x in empty)}. Delete the copies, or add images."
         )
     firsts = np.unique(photos, return_index=True)[1][photos]
-    if len(strays := np.flatnonzero(labels != labels[firsts])):
-        pairs = (f"{task.images[firsts[x]]} = {task.images[x]}" for x in strays)
-        note(f"The same image is in two classes: {listing(pairs, len(strays))}")
+    if len(conflicts := np.flatnonzero(labels != labels[firsts])):
+        pairs = (f"{task.images[firsts[x]]} = {task.images[x]}" for x in conflicts)
+        note(f"The same image is in two classes: {listing(pairs, len(conflicts))}")
     used = np.union1d(task.train, task.test)
     if len(unused := np.setdiff1d(np.arange(len(labels)), used)):
         paths = listing((str(task.images[x]) for x in unused), len(unused))

@@ -19,9 +19,9 @@ def hold_out(
     *,
     seed: int,
 ) -> tuple[Int[np.ndarray, " train_image"], Int[np.ndarray, " test_image"]]:
-    """Tests on the unseen classes' images, and on a share of each seen class's.
+    """Train and test indices. Test has all unseen images, and a fifth of the seen.
 
-    The draw does not depend on the unseen classes' images.
+    Groups stay together. The draw does not depend on the unseen classes' images.
     """
     is_test = is_unseen[labels]
     rng = np.random.default_rng(seed)
@@ -34,10 +34,10 @@ def hold_out(
 
 
 def without_copies(task: Task) -> Task:
-    """Leaves out one side of each photo that would both train and test.
+    """Removes duplicates, so that no photo is in both the training and the test set.
 
-    An unseen class's copy goes, since those classes never change what is trained on.
-    Otherwise the test images stay as they are.
+    The training copy is dropped, unless the test copy is of an unseen class. Then that
+    one is, since unseen classes must not change the training set.
     """
     if (photos := task.photos) is None:
         return task
@@ -48,7 +48,7 @@ def without_copies(task: Task) -> Task:
 
 
 def members_of(labels: Int[np.ndarray, " image"], count: int = 0) -> list[np.ndarray]:
-    """The positions of each label, in order."""
+    """For each label, the sorted indices of its images."""
     ends = np.bincount(labels, minlength=count).cumsum()
     return np.split(np.argsort(labels, kind="stable"), ends[:-1])
 
@@ -67,7 +67,7 @@ def _pick_groups(sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def validation_folds(task: Task, *, seed: int) -> tuple[np.ndarray, ...]:
-    """The source's folds, or the seen classes dealt into up to four.
+    """Each fold's class indices: the data set's own, or up to four random folds.
 
     A fold has two classes or more, except that three seen classes give three of one.
     """

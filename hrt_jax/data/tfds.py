@@ -105,12 +105,9 @@ def _unpack(builder: Any, folder: Path) -> Iterator[tuple[str, str, str]]:
             stem = re.sub(r"[^\w.-]", "_", filename.rpartition("/")[2])[-60:]
             file = f"{number:07d}-{stem}".rstrip("-")
             (folder / file).write_bytes(fields["image"].bytes_list.value[0])
-            is_named = names[label] != str(label)
-            yield (
-                file,
-                names[label] if is_named else label_name or names[label],
-                filename,
-            )
+            is_numbered = names[label] == str(label)
+            class_name = label_name if is_numbered and label_name else names[label]
+            yield file, class_name, filename
     if number != total:
         raise ValueError(f"it has {number:,} of its {total:,} examples")
 
@@ -129,7 +126,7 @@ def _records(builder: Any) -> Iterator[bytes]:
 
 
 def _tfrecords(path: Path) -> Iterator[bytes]:
-    """The default format, which the library reads only through TensorFlow."""
+    """Yields a TFRecord file's records, without TensorFlow."""
     with path.open("rb") as file:
         while header := file.read(12):  # A length and its checksum.
             [length] = struct.unpack("<Q4x", header)

@@ -1,4 +1,4 @@
-"""Runs a backbone over images: those that its store lacks, or any, in passing."""
+"""Runs a backbone over images, and either stores the features or streams them."""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -21,11 +21,11 @@ from hrt_jax.features.store import default_folder
 from hrt_jax.io.storage import reading, sha256
 
 T = TypeVar("T")
-_AT_ONCE = 2  # Batches. One alone leaves cores idle between its large products.
+_BATCHES_AT_ONCE = 2  # One alone leaves cores idle between its large products.
 
 
 def images_at_once(setting: int) -> int:
-    """`compute.extraction_batch_size`, or for 0 what suits the device."""
+    """The extraction batch size: `setting`, or the device's default if that is 0."""
     return setting or (8 if jax.default_backend() == "cpu" else 64)
 
 
@@ -59,7 +59,7 @@ def extract_features(
 def stream_features(
     paths: Sequence[Path], backbone: Backbone, batch_size: int
 ) -> Iterator[Row | str]:
-    """Yields what `extract_features` would store of each image, or why it cannot."""
+    """Yields each image's features without storing them, or why it is unreadable."""
 
     def load(path: Path) -> np.ndarray | str:
         try:
@@ -89,7 +89,7 @@ def _run(
     load: Callable[[T], np.ndarray | str],
     batch_size: int,
 ) -> Iterator[Any]:
-    """Yields each image's row, or the text that `load` gave in place of its pixels."""
+    """Yields each image's features, or the error message that `load` returned."""
 
     def run(batch: Sequence[T]) -> list[Row | str]:
         loaded = list(decoders.map(load, batch))
@@ -110,12 +110,12 @@ def _run(
     size = batch_size or 1
     batches = (images[start : start + size] for start in range(0, len(images), size))
     with ThreadPoolExecutor() as decoders:
-        for rows in map_ahead(run, batches, at_once=_AT_ONCE):
+        for rows in map_ahead(run, batches, at_once=_BATCHES_AT_ONCE):
             yield from rows
 
 
 def _as_stored(backbone: Backbone, pixels: np.ndarray) -> tuple[Any, Any, Any]:
-    """Cast and checked on the device, since NumPy is slow at float16."""
+    """float16 features, and whether all are finite. NumPy would be slower at both."""
     outputs = backbone(pixels, np.float16)
     return jax.device_get((*outputs, _are_finite(*outputs)))
 

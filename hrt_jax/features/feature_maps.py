@@ -39,18 +39,18 @@ def import_feature_maps(
 def _rows(path: Path, maps: Any, wanted: list[int]) -> Iterator[Row]:
     count, channels, height, width = maps.shape
     # A compressed chunk spans hundreds of images, and is unpacked whole at each read.
-    tall, deep, *_ = maps.chunks or (32, channels)
-    tall = min(tall, max(_BLOCK_BYTES // (2 * channels * height * width), 1))
-    deep *= max(_CHANNELS_AT_ONCE // deep, 1)
-    for start, numbers in itertools.groupby(wanted, lambda row: row - row % tall):
+    n_rows, n_channels, *_ = maps.chunks or (32, channels)
+    n_rows = min(n_rows, max(_BLOCK_BYTES // (2 * channels * height * width), 1))
+    n_channels *= max(_CHANNELS_AT_ONCE // n_channels, 1)
+    for start, numbers in itertools.groupby(wanted, lambda row: row - row % n_rows):
         block = np.empty(
-            (min(tall, count - start), height * width, channels), np.float16
+            (min(n_rows, count - start), height * width, channels), np.float16
         )
-        for channel in range(0, channels, deep):
+        for channel in range(0, channels, n_channels):
             with reading(path, _FIX), np.errstate(over="ignore"):
-                part = maps[start : start + tall, channel : channel + deep]
+                part = maps[start : start + n_rows, channel : channel + n_channels]
                 part = part.reshape(*part.shape[:2], -1).astype(np.float16)
-            block[..., channel : channel + deep] = part.swapaxes(1, 2)
+            block[..., channel : channel + n_channels] = part.swapaxes(1, 2)
         for number in numbers:
             regions = block[number - start]
             summary = regions.mean(axis=0, dtype=np.float32)

@@ -1,4 +1,4 @@
-"""Fills a store with the rows that it lacks. A job's processes each take a share."""
+"""Computes and stores missing features, split between a job's processes."""
 
 import contextlib
 import itertools
@@ -28,7 +28,7 @@ def stored_features(
     recipe: dict[str, Any],
     check: Callable[[Sequence[ImageFile]], None] = lambda missing: None,
 ) -> Features:
-    """Returns the features of `images`, after storing `produce` of those missing."""
+    """Returns the features of `images`. `produce` computes those not yet stored."""
 
     def open_store(path: Path = folder) -> FeatureStore:
         return FeatureStore(make_folder(path), name, recipe)
@@ -53,7 +53,7 @@ def stored_features(
         if own := processes.own_share(missing):
             if jax.process_count() > 1:
                 store = open_store(folder / f"share-{jax.process_index()}")
-            rows = _if_room(iter(produce(own)), len(missing), folder)
+            rows = _check_disk_space(iter(produce(own)), len(missing), folder)
             title = f"Extracting the {recipe['view']} view"
             with progress_bar(title, rows, total=len(own), unit="image") as bar:
                 store.add(own, bar)
@@ -61,8 +61,8 @@ def stored_features(
         return open_store().select(images)
 
 
-def _if_room(rows: Iterator[Row], count: int, folder: Path) -> Iterator[Row]:
-    """The first row tells how much `count` of them will take."""
+def _check_disk_space(rows: Iterator[Row], count: int, folder: Path) -> Iterator[Row]:
+    """Passes `rows` on, or raises if `count` like the first would not fit on disk."""
     free, first = shutil.disk_usage(folder).free, next(rows)
     if (needed := count * (first.regions.nbytes + first.summary.nbytes)) > free:
         raise InputError(

@@ -23,7 +23,7 @@ class ImageFile(NamedTuple):
 
 
 def identify(paths: Sequence[Path]) -> list[ImageFile]:
-    """An unreadable file gets the empty key, which no stored row has."""
+    """Hashes each image file. An unreadable one gets an empty key."""
 
     def key(path: Path) -> str:
         try:

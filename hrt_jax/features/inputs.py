@@ -16,12 +16,12 @@ class Row(NamedTuple):
     regions: Float[np.ndarray, "region channel"]
     summary: Float[np.ndarray, " channel"]
     mask: Bool[np.ndarray, " region"] | None = None
-    """Which regions are in view. None means all."""
+    """False for regions that are not visible. None if all are."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Features:
-    """The features of a list of images, left where they are until they are read."""
+    """A lazy sequence of images' features: item `i` is `read(rows[i])`."""
 
     read: Callable[[int], Row]
     rows: Int[np.ndarray, " image"]
@@ -49,7 +49,7 @@ class Inputs(NamedTuple):
 
 
 def stack_inputs(rows: Iterable[Row], count: int) -> Inputs:
-    """The last row fills up a batch that has fewer than `count`."""
+    """Stacks `rows` into a batch of `count`, padded by repeating the last row."""
     rows = iter(rows)
     row = next(rows)
     regions = own_pages((count, *row.regions.shape), row.regions.dtype)

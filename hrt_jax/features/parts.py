@@ -1,4 +1,4 @@
-"""A part's map: the share that each patch has in its vector."""
+"""Part maps: the weights with which patch features are pooled into each part's."""
 
 import math
 

@@ -36,13 +36,13 @@ Recipe = dict[str, Any]
 """All that decides the features of an image."""
 
 
-def default_folder(recipe: dict[str, Any]) -> Path:
+def default_folder(recipe: Recipe) -> Path:
     digest = hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()
     return cache_dir() / "features" / digest[:16]
 
 
 def stored_recipe(folder: Path) -> Recipe:
-    """Empty for a folder without features."""
+    """The recipe in `folder`'s manifest, or an empty dict if there is no manifest."""
     if not (path := folder / _MANIFEST).exists():
         return {}
     with reading(path, f"Delete {folder} to extract its features again."):
@@ -50,7 +50,7 @@ def stored_recipe(folder: Path) -> Recipe:
 
 
 class _ShardFile(NamedTuple):
-    """Opened for each read, as a large store has more files than may be open."""
+    """A shard's array on disk. Each read reopens it, to stay below the file limit."""
 
     path: str
     start: int
@@ -68,7 +68,7 @@ class _ShardFile(NamedTuple):
 class FeatureStore:
     """The shards of one backbone, preprocessing and view."""
 
-    def __init__(self, folder: Path, backbone_name: str, recipe: dict[str, Any]):
+    def __init__(self, folder: Path, backbone_name: str, recipe: Recipe):
         self.folder = folder
         self._path = folder / _MANIFEST
         self._fix = f"Delete {folder} to extract its features again."
@@ -99,7 +99,7 @@ class FeatureStore:
         return image.key in self._places
 
     def recover(self) -> None:
-        """Takes in the shards of an interrupted `add`. Call it under the lock."""
+        """Registers the shards of an interrupted `add`. Call it under the lock."""
         known = len(self._shards)
         while (pending := self._pending(len(self._shards))).exists():
             with reading(pending, self._fix):
@@ -191,7 +191,7 @@ class FeatureStore:
             files.append(_ShardFile(str(path), array.offset, shape[1:]))
         return files
 
-    def _check_recipe(self, backbone_name: str, wanted: dict[str, Any]) -> None:
+    def _check_recipe(self, backbone_name: str, wanted: Recipe) -> None:
         stored = self._manifest["recipe"]
         if stored == wanted:
             return

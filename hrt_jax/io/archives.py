@@ -24,11 +24,11 @@ _HASH_OF_LENGTH = {32: "md5", 64: "sha256"}
 @dataclasses.dataclass(frozen=True)
 class Archive:
     urls: tuple[str, ...]
-    """The makers' address, then its mirrors."""
+    """The official URL, then mirrors."""
     checksums: tuple[str, ...]
     """One for each published form: all SHA-256, or all MD5 if only that is known."""
     marker: str
-    """The file that is moved into place last, and so shows that the rest is there."""
+    """The file that is unpacked last: if it exists, unpacking has finished."""
     checksum_of_marker: bool = False
     """For a zip file that its host repacks: `checksums` are those of the marker."""
     members: str = ".*"
@@ -79,7 +79,7 @@ def _install(archive: Archive, root: Path) -> None:
 
 
 def _download(archive: Archive, folder: Path) -> Path:
-    """An intact copy in `folder`, from the first address that gives one."""
+    """Downloads into `folder` from the first URL that gives the right checksum."""
     if archive.behind_form:
         raise InputError(
             f"{archive.name} is given out through a form, at {archive.urls[0]}. Put it "

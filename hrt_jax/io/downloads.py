@@ -1,4 +1,4 @@
-"""Fetches a file from one address, and continues where an earlier try stopped."""
+"""Resumable downloads with retries."""
 
 import http.client
 import math
@@ -29,7 +29,7 @@ class DownloadError(Exception):
 
 
 def download(url: str, path: Path, is_intact: Callable[[Path], bool]) -> None:
-    """Completes `path`. Its bytes outlast any failure but that of `is_intact`."""
+    """Downloads or resumes `path`. Keeps a partial file, and deletes a corrupt one."""
     # Resumed bytes may be of a file that the server has since replaced. Checking the
     # content finds that out even where ETag and If-Range are missing or ignored.
     for _ in range(2):
@@ -48,9 +48,9 @@ def size_on_disk(path: Path) -> int:
 
 
 def _fetch(url: str, path: Path) -> bool:
-    """Retries up to the file's end. Returns whether it was joined from several tries.
+    """Downloads with retries. Returns whether earlier bytes were resumed.
 
-    The loop is ours since an adapter's `Retry` ends once the headers have come.
+    requests' own `Retry` would not do: it ends once the headers have come.
     """
     retry, furthest, has_answered = _RETRY, size_on_disk(path), False
     while True:
@@ -64,12 +64,12 @@ def _fetch(url: str, path: Path) -> bool:
                     _save(response, path)
                     return status == 206
             refusal, cause = response.raw, f"HTTP {status} {response.reason}".strip()
-            may_pass = retry.is_retry("GET", status)
+            is_transient = retry.is_retry("GET", status)
         except (requests.RequestException, exceptions.HTTPError) as error:
             cause = _first_cause(error)
             # Waiting helps when the network drops out, not when there is none.
-            may_pass = has_answered or not _failed_to_connect(error)
-        if not may_pass:
+            is_transient = has_answered or not _failed_to_connect(error)
+        if not is_transient:
             raise DownloadError(cause)
         # Fetching the same bytes again from a server that ignores Range is no progress.
         if size_on_disk(path) > furthest:
@@ -129,7 +129,7 @@ def _wait(retry: Retry, refusal: BaseHTTPResponse | None) -> None:
 
 
 def _failed_to_connect(error: Exception) -> bool:
-    """requests wraps a MaxRetryError for DNS, connection, proxy and TLS failures."""
+    """Whether DNS, the connection, a proxy or TLS failed, before any response."""
     return isinstance(error.__context__, exceptions.MaxRetryError)
 
 

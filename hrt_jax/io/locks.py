@@ -31,7 +31,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def make_once(folder: Path, last_file: Path, make: Callable[[], object]) -> None:
-    """What is there already needs no lock, so a read-only folder serves too."""
+    """Calls `make` under the lock, unless `last_file` exists, which needs no lock."""
     if not last_file.exists():
         with locked(folder), writing(folder):
             if not last_file.exists():
@@ -40,7 +40,7 @@ def make_once(folder: Path, last_file: Path, make: Callable[[], object]) -> None
 
 @contextlib.contextmanager
 def claimed(folder: Path) -> Iterator[None]:
-    """Keeps other commands out of a `--workdir`. A job's first process holds it."""
+    """Locks a `--workdir`, or raises if it is in use. Process 0 holds the lock."""
     if not (held := _try_lock(folder) if is_first() else contextlib.nullcontext()):
         raise InputError(
             f"Another command is training in {folder}. Wait for it, or name another "
@@ -51,9 +51,9 @@ def claimed(folder: Path) -> Iterator[None]:
 
 
 def holds_more_than(folder: Path, first_file: Path, also_ours: str = "") -> bool:
-    """Whether it has more than a command leaves before `first_file` is whole.
+    """Whether `folder` holds anything but the lock and `first_file`, whole or partial.
 
-    `also_ours` is a pattern for further names.
+    Names that match the pattern `also_ours` are ignored too.
     """
     ours = {_LOCK, first_file.name, unfinished_path(first_file).name}
     names = (x.name for x in folder.iterdir()) if folder.exists() else ()

@@ -30,7 +30,7 @@ class Pretrained(NamedTuple):
         return f"{self.field} takes a hub name, or a folder with {files}."
 
     def config(self) -> dict[str, Any]:
-        """Read it first: it tells whether the weights are worth downloading."""
+        """The parsed config.json. It does not download the weights."""
         with reading(path := self.locate("config.json"), self.fix):
             return dict(json.loads(path.read_bytes()))
 

@@ -9,7 +9,7 @@ from absl import logging as absl_logging
 
 @contextlib.contextmanager
 def without_absl_logs() -> Iterator[None]:
-    """They warn of what is normal, and log the faults that they also raise."""
+    """Drops absl's logs, which warn of normal events and repeat raised errors."""
     logger, handler = absl_logging.get_absl_logger(), logging.NullHandler()
 
     def drop(record: logging.LogRecord) -> bool:

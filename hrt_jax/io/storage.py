@@ -16,13 +16,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from hrt_jax.errors import InputError
 
-_FAULTS_OF_THE_MACHINE = (
-    errno.EACCES,
-    errno.ENOSPC,
-    errno.EDQUOT,
-    errno.EMFILE,
-    errno.EFBIG,
-)
+_SYSTEM_ERRNOS = (errno.EACCES, errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.EFBIG)
 
 
 def cache_dir() -> Path:
@@ -42,7 +36,7 @@ def sha256_of_arrays(*arrays: npt.ArrayLike) -> str:
 
 
 def equal_but_for_rounding(stored: np.ndarray, found: np.ndarray) -> bool:
-    """PCA and sentence models give other last digits on another machine."""
+    """Compares arrays, allowing the rounding errors that differ between machines."""
     if stored.shape != found.shape or stored.dtype.kind != "f":
         return np.array_equal(stored, found)
     # A column of large numbers must not hide a change in one of small numbers.
@@ -52,13 +46,13 @@ def equal_but_for_rounding(stored: np.ndarray, found: np.ndarray) -> bool:
 
 
 def unfinished_path(path: Path) -> Path:
-    """Where `path` is written first, under a name that no user's file has."""
+    """The hidden temporary file that `atomic_write` renames to `path`."""
     return path.with_name(f".{path.name}.hrt_jax-part")
 
 
 @contextlib.contextmanager
 def atomic_write(path: Path) -> Iterator[IO[bytes]]:
-    """Opens a file that takes the name `path` only once it is whole."""
+    """Opens a temporary file, and renames it to `path` if writing succeeds."""
     unfinished = unfinished_path(path)
     try:
         with writing(path), unfinished.open("wb") as file:
@@ -78,7 +72,7 @@ def writing(path: Path, kinds: Any = OSError) -> Iterator[None]:
         yield
     except kinds as error:
         # Orbax has it only in the middle of a long text.
-        named = (x for x in map(os.strerror, _FAULTS_OF_THE_MACHINE) if x in str(error))
+        named = (x for x in map(os.strerror, _SYSTEM_ERRNOS) if x in str(error))
         cause = getattr(error, "strerror", None) or next(named, _first_line(error))
         in_cache = path.absolute().is_relative_to(cache_dir())
         raise InputError(
@@ -112,7 +106,7 @@ def reading(path: Path, fix: str) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:  # Each parser has its own kinds, mostly undocumented.
-        if getattr(error, "errno", None) in _FAULTS_OF_THE_MACHINE:
+        if getattr(error, "errno", None) in _SYSTEM_ERRNOS:
             raise
         raise InputError(f"{path} is damaged ({_first_line(error)}). {fix}") from error
 

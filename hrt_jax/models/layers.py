@@ -21,12 +21,12 @@ def random_unit_vectors(key: Array, shape: tuple[int, ...]) -> Array:
 
 
 def unfused(value: Array) -> Array:
-    """Has XLA compute `value`, and its gradient, once and not again inside each use."""
+    """An optimisation barrier: XLA computes `value` once, not fused into each use."""
     return jax.lax.optimization_barrier(value)
 
 
 class CapsuleNorm(nn.Module):
-    """LayerNorm's weights. Gives a plain function, which JAX's loops can call."""
+    """LayerNorm with scale and bias, as a plain function that JAX's loops can call."""
 
     @nn.compact
     def __call__(self, dim: int) -> Callable[[Array], Array]:

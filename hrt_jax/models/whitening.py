@@ -1,4 +1,4 @@
-"""Evens out the directions in which images of one class differ.
+"""Whitens features by their within-class covariance.
 
 Nearest-prototype prediction takes the features' distances as they are, and most of a
 backbone's variance is pose and background.
@@ -25,7 +25,7 @@ class ClassSpread(NamedTuple):
     """The covariance of the images around their classes' means."""
 
     def whitening(self, shrinkage: float) -> Float[np.ndarray, "channel channel"]:
-        """Adds `shrinkage` times the mean variance, so no faint direction blows up."""
+        """The inverse root of `within` + `shrinkage` * its mean eigenvalue * I."""
         variances, axes = np.linalg.eigh(self.within)
         return axes / np.sqrt(variances + shrinkage * (variances.mean() or 1)) @ axes.T
 
@@ -33,17 +33,17 @@ class ClassSpread(NamedTuple):
 def class_spread(
     read: Callable[[np.ndarray], Vectors], labels: Int[np.ndarray, " image"], size: int
 ) -> ClassSpread:
-    """`read` gives some images' vectors, from `size` numbers each.
+    """Class means and within-class covariance of the features `read(indices)`.
 
-    It is called on a chunk at a time, as the features may be larger than memory.
+    It reads in chunks, sized by `size`: the count of numbers loaded for each image.
     """
     counts = np.bincount(labels)
     width = read(np.zeros(1, int)).shape[1]
     means, within = np.zeros((len(counts), width)), np.zeros((width, width))
     for images in _chunks(len(labels), size):
-        own, places = np.unique(labels[images], return_inverse=True)
-        members = scipy.sparse.eye_array(len(own), format="csc")[:, places]
-        means[own] += members @ read(images)
+        classes, class_indices = np.unique(labels[images], return_inverse=True)
+        members = scipy.sparse.eye_array(len(classes), format="csc")[:, class_indices]
+        means[classes] += members @ read(images)
     means /= np.maximum(counts, 1)[:, None]
     for images in _chunks(len(labels), size):
         offsets = read(images) - means[labels[images]]
@@ -52,7 +52,7 @@ def class_spread(
 
 
 def fit_whitening(features: Features, labels: Int[np.ndarray, " image"]) -> Params:
-    """Centres each region. Images' mean regions get a mean squared length of 1."""
+    """The `mean` and `matrix` for `whiten`; pooled features get mean squared norm 1."""
 
     def read(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         regions, mask, _ = features.inputs(images)

@@ -47,7 +47,7 @@ def write_explanations(
 
 
 def card(run: TrainedRun, explanation: Explanation, truth: str = "") -> dict[str, Any]:
-    """What the template shows of one image."""
+    """The template's variables for one image: picture, ranking and attention maps."""
     prediction, terms = explanation.prediction, explanation.terms
     if prediction.fault:
         return {"prediction": prediction}

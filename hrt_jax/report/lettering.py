@@ -11,7 +11,7 @@ from PIL import ImageDraw, ImageFont
 def write_text(
     pen: ImageDraw.ImageDraw, place: tuple[int, int], text: str, size: int, colour: str
 ) -> None:
-    """A character that no font has is written as its escape, such as `\\u9ce5`."""
+    """Draws `text`. A character that no font has appears as an escape: `\\u9ce5`."""
     characters = unicodedata.normalize("NFC", text)
     legible = "".join(x if _font_with(x) else ascii(x)[1:-1] for x in characters)
     left, baseline = float(place[0]), place[1] + size
@@ -36,7 +36,7 @@ def _font_with(character: str) -> str | None:
 
 @functools.cache
 def _fonts() -> list[str]:
-    """matplotlib's own DejaVu Sans, and then the machine's, the plainest first."""
+    """Font paths: matplotlib's DejaVu Sans, then installed ones, regular first."""
     from matplotlib import font_manager, get_data_path
 
     # Its other fonts put symbols in letters' places, or a box in every place.

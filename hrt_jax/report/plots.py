@@ -18,7 +18,7 @@ _NOT_LOSSES = ("epoch", "images", "seconds", "score")
 
 
 def learning_curves(log: Sequence[Mapping[str, Any]]) -> str | None:
-    """None for a model that is not trained by a loss."""
+    """A plot of each loss term by epoch, as a data URL. None if the log has no loss."""
     terms = [x for x in (log[0] if log else ()) if x not in _NOT_LOSSES]
     if not terms:
         return None
@@ -35,7 +35,7 @@ def learning_curves(log: Sequence[Mapping[str, Any]]) -> str | None:
 
 
 def seen_unseen_plot(curve: Curve, gamma: float, unseen: float, seen: float) -> str:
-    """Marks the run's `gamma`, which gave `unseen` and `seen`, in percent."""
+    """A plot of seen against unseen accuracy, with the run's own point (in percent)."""
     axes = _axes()
     axes.plot(100 * curve.unseen, 100 * curve.seen, label="as gamma rises")
     axes.plot(unseen, seen, "o", label=f"this run's gamma, {gamma:.2f}", clip_on=False)

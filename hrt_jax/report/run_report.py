@@ -28,7 +28,7 @@ class WeakClass(NamedTuple):
     images: int
     accuracy: float
     confusions: list[tuple[str, int]]
-    """The classes that its images are taken for, and how many."""
+    """The classes most often predicted instead, with their counts."""
 
 
 def write_report(
@@ -39,11 +39,11 @@ def write_report(
     results: dict[str, Any],
 ) -> None:
     labels = task.labels[task.test]
-    guesses = leaders.prediction(run.gamma)
+    predictions = leaders.prediction(run.gamma)
     curve = seen_unseen_curve(margins_of(leaders, labels, task.is_unseen))
     cards = []
     if task.features is None:
-        examples = task.test[_examples(labels, guesses, task.is_unseen)]
+        examples = task.test[_examples(labels, predictions, task.is_unseen)]
         paths = [task.images[index] for index in examples]
         among = candidates(run, None)
         found = explain_grids(run, paths, grids.take(examples), among, CLASSES)
@@ -57,7 +57,7 @@ def write_report(
         "titles": TITLES,
         "learning": plots.learning_curves(run.folder.log()),
         "trade_off": curve and plots.seen_unseen_plot(curve, *point),
-        "weakest": weakest_classes(task, labels, guesses),
+        "weakest": weakest_classes(task, labels, predictions),
         "cards": cards,
     }
     with atomic_write(run.folder.report) as file:
@@ -65,11 +65,13 @@ def write_report(
 
 
 def weakest_classes(
-    task: Task, labels: Int[np.ndarray, " image"], guesses: Int[np.ndarray, " image"]
+    task: Task,
+    labels: Int[np.ndarray, " image"],
+    predictions: Int[np.ndarray, " image"],
 ) -> list[WeakClass]:
     found = []
     for label, members in enumerate(members_of(labels, len(task.class_names))):
-        wrong = guesses[members][guesses[members] != label]
+        wrong = predictions[members][predictions[members] != label]
         if len(wrong):
             others = collections.Counter(task.class_names[x] for x in wrong)
             found.append(
@@ -85,9 +87,9 @@ def weakest_classes(
 
 
 def _examples(
-    labels: np.ndarray, guesses: np.ndarray, is_unseen: np.ndarray
+    labels: np.ndarray, predictions: np.ndarray, is_unseen: np.ndarray
 ) -> np.ndarray:
-    """A random right and a random wrong answer, for unseen and for seen classes."""
+    """Indices of a right and a wrong prediction, for unseen and for seen classes."""
     order = np.random.default_rng(0).permutation(len(labels))
-    kinds = 2 * ~is_unseen[labels] + (guesses != labels)
+    kinds = 2 * ~is_unseen[labels] + (predictions != labels)
     return order[np.unique(kinds[order], return_index=True)[1]]

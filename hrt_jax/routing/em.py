@@ -18,7 +18,7 @@ class EmRouted(NamedTuple):
     variances: Float[Array, "parent dim"]
     activation_logits: Float[Array, " parent"]
     shares: Float[Array, "child parent"]
-    """Those that gave `parents`. What a row lacks to 1 is the background's."""
+    """The assignments r of the last M-step. The background has the rest of each row."""
 
     @property
     def activations(self) -> Float[Array, " parent"]:
@@ -53,10 +53,10 @@ def em_routing(
     # With children last, every sum below runs over contiguous memory.
     votes_t = votes.T
     # Keeps ratios of variances, and their gradients, finite for votes of any size.
-    unit = jax.lax.stop_gradient(jnp.maximum(jnp.abs(votes_t).max(), 1.0))
-    votes_t *= 1 / unit
+    scale = jax.lax.stop_gradient(jnp.maximum(jnp.abs(votes_t).max(), 1.0))
+    votes_t *= 1 / scale
     epsilon = jnp.finfo(votes_t.dtype).eps
-    floor = jnp.maximum(variance_floor / unit / unit, epsilon**2)
+    floor = jnp.maximum(variance_floor / scale / scale, epsilon**2)
 
     def m_step(shares: Array) -> tuple[Array, Array, Array]:
         weights = shares * activations[None]
@@ -67,7 +67,7 @@ def em_routing(
         # Differences as small as the mean's rounding error must not steer the shares.
         rounding = jax.lax.stop_gradient(100 * epsilon * mean)
         variance = spread + floor + rounding**2
-        nats = jnp.log(2 * jnp.pi * variance) + 2 * jnp.log(unit) + spread / variance
+        nats = jnp.log(2 * jnp.pi * variance) + 2 * jnp.log(scale) + spread / variance
         cost = mass * nats.sum(axis=0) / 2
         logits = inverse_temperature * (beta - gamma * mass - cost)  # Eq. 2.
         return mean, variance, logits
@@ -83,11 +83,15 @@ def em_routing(
     log_background = log_density(fit[0], BACKGROUND_SPREAD * fit[1])
 
     def e_step(mean: Array, variance: Array, logits: Array) -> Array:
-        fits = log_density(mean, variance)
+        log_likelihoods = log_density(mean, variance)
         if not background:
-            return jax.nn.softmax(jax.nn.log_sigmoid(logits)[:, None] + fits, axis=0)
+            return jax.nn.softmax(
+                jax.nn.log_sigmoid(logits)[:, None] + log_likelihoods, axis=0
+            )
         # Log odds against the background, whose own are therefore 0.
-        odds = jnp.pad(logits[:, None] + fits - log_background, ((0, 1), (0, 0)))
+        odds = jnp.pad(
+            logits[:, None] + log_likelihoods - log_background, ((0, 1), (0, 0))
+        )
         return jax.nn.softmax(odds, axis=0)[:-1]
 
     def iterate(state: tuple) -> tuple:
@@ -95,4 +99,4 @@ def em_routing(
         return m_step(shares), shares
 
     (mean, variance, logits), shares = refine(iterate, (fit, shares), num_iters)
-    return EmRouted(unit * mean.T, unit * (unit * variance.T), logits, shares.T)
+    return EmRouted(scale * mean.T, scale * (scale * variance.T), logits, shares.T)

@@ -17,6 +17,6 @@ _CPU_OPTIONS: dict[str, Any] = {
 
 
 def jit(function: Callable[..., Any], **jit_options: Any) -> jax.stages.Wrapped:
-    """Use it for the outermost function, since only that can take compiler options."""
-    own = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
-    return jax.jit(function, compiler_options=own, **jit_options)
+    """`jax.jit` for the outermost function: nested ones cannot take these options."""
+    options = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
+    return jax.jit(function, compiler_options=options, **jit_options)

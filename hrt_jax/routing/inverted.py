@@ -14,7 +14,7 @@ from hrt_jax.routing.iterations import Capped, refine
 class InvertedRouted(NamedTuple):
     parents: Float[Array, "parent dim"]
     agreement: Float[Array, "child parent"]
-    """That of the last pass, which gave `shares` and so `parents`."""
+    """The last pass's dot products of votes and parents: the logits of `shares`."""
     shares: Float[Array, "child parent"]
 
 
@@ -24,10 +24,10 @@ def layer_norm(
     """LayerNorm without weights, finite even where squares would overflow."""
     centred = capsules - capsules.mean(axis=-1, keepdims=True)
     largest = jnp.abs(centred).max(axis=-1, keepdims=True)
-    unit = jax.lax.stop_gradient(jnp.maximum(largest, 1.0))
-    centred /= unit
+    scale = jax.lax.stop_gradient(jnp.maximum(largest, 1.0))
+    centred /= scale
     variance = (centred**2).mean(axis=-1, keepdims=True)
-    return centred * jax.lax.rsqrt(variance + epsilon / unit / unit)
+    return centred * jax.lax.rsqrt(variance + epsilon / scale / scale)
 
 
 def inverted_routing(

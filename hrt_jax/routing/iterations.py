@@ -11,7 +11,7 @@ State = TypeVar("State")
 
 
 class Capped(NamedTuple):
-    """A count that may be traced. Reverse mode needs its limit as a Python int."""
+    """An iteration count that may be traced, and its static upper `limit`."""
 
     iterations: Int[ArrayLike, ""]
     limit: int
@@ -24,7 +24,7 @@ def limit_of(num_iters: int | Capped) -> int:
 def refine(
     step: Callable[[State], State], first: State, num_iters: int | Capped
 ) -> State:
-    """Applies `step` for each iteration after the first."""
+    """Applies `step` to `first` `num_iters - 1` times: `first` is iteration 1."""
     if (limit := limit_of(num_iters)) < 1:
         raise ValueError(f"num_iters must be at least 1, not {limit}.")
 

@@ -1,4 +1,4 @@
-"""One vector for each attribute's name: from words, a model, a file, or chance."""
+"""Embeds attribute names: by word vectors, a sentence model, a file, or at random."""
 
 import re
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ _FIX = (
 def load_attribute_vectors(
     source: str, attributes: Attributes, root: Path
 ) -> Float[np.ndarray, "attr word"]:
-    """`root` is where GloVe is, or will be, unpacked."""
+    """One vector per attribute, from `source`. GloVe is kept in `root`."""
     count = len(attributes.names)
     random = np.random.default_rng(0).standard_normal((count, _RANDOM_DIM), np.float32)
     if source == "random":

@@ -23,15 +23,15 @@ class Attributes(NamedTuple):
     phrases: tuple[str, ...] = ()
     """The names in plain words, for looking up vectors. Empty if they have none."""
     vectors: Float[np.ndarray, "attr word"] | None = None
-    """Those that came with the data."""
+    """The attribute vectors that the data set provides, if any."""
     transform: Transform = Transform()
     refit: Refit | None = None
-    """(some classes, which of them are seen) -> their vectors, fitted to those alone.
+    """Maps class names and a seen mask to vectors and a transform fitted to those.
 
-    A class that has shaped the transform is unlike an unseen one, so validation refits.
+    Validation refits, so that its held-out classes do not leak into the transform.
     """
     unusable: str = ""
-    """A message that names the classes of which the vectors say nothing, if any."""
+    """An error message that lists classes with uninformative vectors; empty if none."""
 
     @classmethod
     def numbered(cls, count: int, kind: str = "attribute") -> "Attributes":
@@ -45,7 +45,7 @@ def describe_by_table(
     *,
     text_dim: int,
 ) -> tuple[ClassVectors, Attributes]:
-    """Describes the classes that `row_of` names, in its order."""
+    """Class vectors and attributes for the classes in `row_of` (name to table row)."""
 
     def seen_rows(rows: list[int], is_seen: np.ndarray) -> np.ndarray:
         return np.isin(np.arange(num_rows), np.array(rows)[is_seen])

@@ -32,7 +32,7 @@ class Vocabulary(NamedTuple):
         return scipy.sparse.csr_array(vectorizer.transform(texts))
 
     def understands(self, texts: Sequence[str]) -> Bool[np.ndarray, " cls"]:
-        """False where the words that it knows of a text are only such as `a bird`."""
+        """Whether each text has a known, informative word, unlike `a bird`."""
         # An IDF of 1 is that of a word in every description.
         telling = {x for x in self.terms[self.idf > 1].tolist() if " " not in x}
         telling, analyze = telling - _FUNCTION_WORDS, _vectorizer(None).build_analyzer()
@@ -44,13 +44,13 @@ class Projection(NamedTuple):
     components: Float[np.ndarray, "attr term"]
 
     def apply(self, rows: Weights) -> Float[np.ndarray, "cls attr"]:
-        """An empty row says nothing, and gets the seen classes' mean, which is 0."""
+        """Projects TF-IDF rows. An empty row gets 0, the seen classes' mean."""
         components = self.components.T.astype(np.float64)
         return (rows @ components - self.mean @ components) * _is_filled(rows)[:, None]
 
 
 def fit_vocabulary(texts: Sequence[str]) -> Vocabulary | None:
-    """None if the texts hold no word."""
+    """The terms of `texts` and their IDF, or None if there are no words."""
     vectorizer = _vectorizer(None)
     if not any(map(vectorizer.build_analyzer(), texts)):
         return None
@@ -78,10 +78,8 @@ def fit_projection(rows: Weights, dim: int) -> Projection | None:
 def refit_projection(rows: Weights, dim: int) -> Projection:
     """Exactly `dim` components: zeros for those that the rows lack."""
     width = rows.shape[1]
-    mean, components = fit_projection(rows, dim) or (
-        np.zeros(width),
-        np.empty((0, width)),
-    )
+    empty = Projection(np.zeros(width), np.empty((0, width)))
+    mean, components = fit_projection(rows, dim) or empty
     return Projection(mean, np.pad(components, ((0, dim - len(components)), (0, 0))))
 
 

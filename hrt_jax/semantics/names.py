@@ -1,4 +1,4 @@
-"""When two spellings name the same thing."""
+"""Matches names that are spelled differently."""
 
 import collections
 import difflib

@@ -1,4 +1,4 @@
-"""The last step from a class's vector to what a model takes."""
+"""Normalises class vectors before a model takes them."""
 
 import numpy as np
 from jaxtyping import Float

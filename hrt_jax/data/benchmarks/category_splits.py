@@ -78,7 +78,7 @@ def category_task(
     *,
     unseen_numbers: np.ndarray,
 ) -> Task:
-    """Every image of a seen class trains: these splits test unseen classes alone."""
+    """A task that trains on all images of seen classes, and tests on unseen ones."""
     if unseen_numbers.max() > len(class_names):
         raise InputError(
             f"The data has {len(class_names)} classes, but its split names class "

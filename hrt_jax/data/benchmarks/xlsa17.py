@@ -50,7 +50,7 @@ class Split(NamedTuple):
         labels: np.ndarray,
         attributes: Attributes | None = None,
     ) -> Task:
-        """Joins the split with the images that it counts, and checks that they fit."""
+        """Builds the task from the split and its images. Raises on a mismatch."""
         count, width = self.class_vectors.shape
         attributes = attributes or Attributes.numbered(width)
         fix = "Use the official files of one data set."
@@ -92,7 +92,7 @@ class Split(NamedTuple):
 
 
 def split_positions(content: Mapping[str, Any], *, first: int) -> list[np.ndarray]:
-    """The file's own val_loc holds test images in one release, so it is never read."""
+    """Train, seen test and unseen test indices. `val_loc` can hold test images."""
     return [
         np.ravel(content[f"{part}_loc"]).astype(np.int64) - first
         for part in ("trainval", "test_seen", "test_unseen")

@@ -19,7 +19,7 @@ WIDTH = 2.0  # Of the Gaussian kernel: the mean squared distance of centred clas
 class Prototypes(NamedTuple):
     directions: Float[Array, "cls channel"]
     uncertainty: Float[Array, " cls"]
-    """The process's deviation: near 0 for a seen class, and large far from them all."""
+    """Posterior standard deviation: near 0 for seen classes, large far from them."""
 
 
 def kernel(
@@ -27,7 +27,7 @@ def kernel(
     second: Float[Array, "second attr"],
     gaussian: float,
 ) -> Float[Array, "first second"]:
-    """Linear, plus `gaussian` times a Gaussian."""
+    """A linear kernel plus `gaussian` times an RBF kernel."""
     products = first @ second.T
     lengths = (first**2).sum(axis=1)[:, None] + (second**2).sum(axis=1)[None]
     return products + gaussian * jnp.exp((2 * products - lengths) / WIDTH)
@@ -50,7 +50,7 @@ def prototype_scores(
     prototypes: Prototypes,
     novelty: float,
 ) -> Float[Array, "batch cls"]:
-    """The cosine, and a bonus for classes whose images will lie far from the guess."""
+    """Cosine similarity to each prototype, plus `novelty` times its uncertainty."""
     centred = unit_length(summaries.astype(fitted["mean"].dtype)) - fitted["mean"][None]
     with jax.default_matmul_precision("float32"):
         cosines = unit_length(centred @ fitted["metric"]) @ prototypes.directions.T

@@ -13,16 +13,15 @@ Agreement = Callable[[Patches], Float[Array, "attr patch"]]
 
 
 class KeyAttention(nn.Module):
-    """DAZLE's: a patch's product with a linear map of the attribute's vector."""
+    """DAZLE's attention logits: each patch's product with a projected attribute."""
 
     @nn.compact
     def __call__(
         self, attribute_vectors: Float[Array, "attr word"], channels: int
     ) -> Agreement:
         shape = (attribute_vectors.shape[1], channels)
-        keys = attribute_vectors @ self.param(
-            "key_kernel", nn.initializers.zeros, shape
-        )
+        kernel = self.param("key_kernel", nn.initializers.zeros, shape)
+        keys = attribute_vectors @ kernel
         return lambda patches: matmul(keys, patches, transposed=True)
 
 
@@ -35,9 +34,9 @@ class ConvolutionAttention(nn.Module):
     def __call__(
         self, attribute_capsules: Float[Array, "attr dim"], channels: int
     ) -> Agreement:
-        start, dim = nn.initializers.lecun_normal(), attribute_capsules.shape[1]
-        first = self.param("first_kernel", start, (channels, self.width))
-        second = self.param("second_kernel", start, (self.width, dim))
+        init, dim = nn.initializers.lecun_normal(), attribute_capsules.shape[1]
+        first = self.param("first_kernel", init, (channels, self.width))
+        second = self.param("second_kernel", init, (self.width, dim))
         return lambda patches: (
             attribute_capsules @ layer_norm(nn.relu(patches @ first) @ second).T
         )

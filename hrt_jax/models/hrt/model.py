@@ -30,9 +30,8 @@ class HrtOutputs(NamedTuple):
 
 class HRT(nn.Module):
     patch_routing: nn.Module = PatchRouting()
-    """Any module that, given the channel count, returns a function from (patch,
-    channel) features to (patch, 16) capsules. It gets several images' patches at once,
-    so it must treat each patch by itself."""
+    """Any module from a channel count to a function, (patch, channel) -> (patch, 16).
+    That gets several images' patches at once, so it must not mix patches."""
     attribute_routing: AttributeRouting = AttributeRouting()
     decoder: Decoder = Decoder()
     word_dim: int = 300

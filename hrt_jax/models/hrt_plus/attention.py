@@ -25,7 +25,7 @@ FOCUS = 10.0  # How much attention favours the patches that are like the whole i
 
 
 class Refinement(nn.Module):
-    """An attribute's parent gathers the votes that it attends to, and looks again.
+    """Refines attention logits by inverted routing, with one parent per attribute.
 
     Votes are shared between positions and diagonal, so no tensor of them is needed.
     """
@@ -42,15 +42,15 @@ class Refinement(nn.Module):
         transform = self.param("transform", nn.initializers.ones, (num_attributes, dim))
         strength = self.param("strength", nn.initializers.zeros, (num_attributes, 1))
 
-        def route(patches: Patches, plain: Logits, mask: Array) -> Logits:
+        def route(patches: Patches, initial: Logits, mask: Array) -> Logits:
             capsules = layer_norm(patches @ kernel)
 
-            def look_again(logits: Logits) -> Logits:
+            def iterate(logits: Logits) -> Logits:
                 shares = nn.softmax(logits, where=mask[None])
                 parents = layer_norm(shares @ capsules * transform)
-                return plain + strength * transform * parents / dim**0.5 @ capsules.T
+                return initial + strength * transform * parents / dim**0.5 @ capsules.T
 
-            return refine(look_again, plain, self.num_iters)
+            return refine(iterate, initial, self.num_iters)
 
         return route
 
@@ -63,25 +63,27 @@ class AttributeAttention(nn.Module):
     def __call__(
         self, inputs: Inputs, patch_mean: Float[Array, " channel"], num_attributes: int
     ) -> tuple[Float[Array, "batch attr"], Float[Array, "batch attr patch"]]:
-        """Returns each attribute's score, and the attention that it was read with."""
+        """Returns the attribute scores, and each attribute's attention over patches."""
         shape = (num_attributes, len(patch_mean))
         keys = self.param("attention", nn.initializers.zeros, shape)
         values = self.param("decoder", nn.initializers.zeros, shape)
-        routes = limit_of(self.attribute_routing.num_iters) > 1
-        route = self.attribute_routing(*shape) if routes else None
+        has_routing = limit_of(self.attribute_routing.num_iters) > 1
+        route = self.attribute_routing(*shape) if has_routing else None
 
-        def read(regions: Array, mask: Array, summary: Array) -> tuple[Array, Array]:
+        def score_image(
+            regions: Array, mask: Array, summary: Array
+        ) -> tuple[Array, Array]:
             patches = unit_length(regions.astype(keys.dtype)) - patch_mean[None]
-            whole = unit_length(summary.astype(keys.dtype))
+            global_features = unit_length(summary.astype(keys.dtype))
             logits = keep_for_backward(
-                matmul(keys + FOCUS * whole[None], patches, transposed=True)
+                matmul(keys + FOCUS * global_features[None], patches, transposed=True)
             )
             if route:
                 logits = route(patches, logits, mask)
             attention = nn.softmax(logits, where=mask[None])
-            shown = keep_for_backward(matmul(values, patches, transposed=True))
-            return (attention * shown).sum(axis=1), attention
+            patch_scores = keep_for_backward(matmul(values, patches, transposed=True))
+            return (attention * patch_scores).sum(axis=1), attention
 
         # With no tensor of votes, several times as many patches fit in cache.
         size = self.chunk_size or chunk_for(5 * CACHED_PATCHES // inputs.mask.shape[1])
-        return map_images(vmap_items(read), *inputs, chunk_size=size)
+        return map_images(vmap_items(score_image), *inputs, chunk_size=size)

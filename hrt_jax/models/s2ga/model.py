@@ -18,15 +18,15 @@ class S2gaOutputs(NamedTuple):
     """Minus the squared distance to each prototype (eq. 14), or the cosine."""
     image_vectors: Float[Array, "batch channel"]
     region_shares: Float[Array, "batch region channel"]
-    """Their sum is the image's vector."""
+    """Each region's weighted features. They sum to `image_vectors`."""
     prototypes: Float[Array, "cls channel"]
     attention: Float[Array, "layer batch region"]
     guides: Float[Array, "layer batch attr"]
-    """Each layer's guess at the image's class vector."""
+    """Each layer's prediction of the image's class vector."""
 
 
 class GuidedAttention(nn.Module):
-    """One layer (eq. 1 to 4). Returns its attention, and its guess at the class."""
+    """One layer (eq. 1 to 4). Returns the attention and the predicted class vector."""
 
     latent_dim: int
 
@@ -55,22 +55,20 @@ class S2GA(nn.Module):
     def __call__(
         self, inputs: Inputs, class_vectors: Float[Array, "cls attr"]
     ) -> S2gaOutputs:
-        regions, mask = (
-            jnp.asarray(inputs.regions, class_vectors.dtype),
-            jnp.asarray(inputs.mask),
-        )
+        regions = jnp.asarray(inputs.regions, class_vectors.dtype)
+        mask, num_attributes = jnp.asarray(inputs.mask), class_vectors.shape[1]
         attentions, guides = [], []
         for index in range(self.num_layers):
             layer = GuidedAttention(self.latent_dim, name=f"layer{index + 1}")
-            attention, guide = layer(regions, mask, class_vectors.shape[1])
+            attention, guide = layer(regions, mask, num_attributes)
             regions += attention[..., None] * regions  # Eq. 8 and 9.
             attentions.append(attention)
             guides.append(guide)
         images = fuse(regions, mask)
 
         # Small, as what training leaves of a random start is noise for unseen classes.
-        start = nn.initializers.variance_scaling(1e-4, "fan_in", "normal")
-        embed = nn.Dense(images.shape[1], kernel_init=start, name="prototypes")
+        init = nn.initializers.variance_scaling(1e-4, "fan_in", "normal")
+        embed = nn.Dense(images.shape[1], kernel_init=init, name="prototypes")
         prototypes = embed(class_vectors)  # Eq. 10.
         if self.prototype_relu:
             prototypes = nn.relu(prototypes)
@@ -84,14 +82,12 @@ class S2GA(nn.Module):
             even_weights(mask, regions)[..., None] * regions,
             prototypes,
             jnp.array(attentions).reshape(self.num_layers, *mask.shape),
-            jnp.array(guides).reshape(
-                self.num_layers, len(mask), class_vectors.shape[1]
-            ),
+            jnp.array(guides).reshape(self.num_layers, len(mask), num_attributes),
         )
 
 
 def fuse(regions: Regions, mask: Mask) -> Float[Array, "batch channel"]:
-    """The mean of the regions that are in view."""
+    """The mean of the unmasked regions."""
     return jnp.einsum("br,brc->bc", even_weights(mask, regions), regions)
 
 

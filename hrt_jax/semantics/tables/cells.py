@@ -1,4 +1,4 @@
-"""What one cell of an attribute column says."""
+"""Parses one cell of an attribute column."""
 
 import functools
 import math
@@ -30,12 +30,12 @@ _SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'", "\ufe0f": N
 
 
 class Entry(NamedTuple):
-    """A cell that is not unknown."""
+    """A parsed cell: a number with its unit, a yes or no, or words."""
 
     text: str
     by_point: float | None = None
     by_comma: float | None = None
-    """Its number, if that can be its decimal mark. Words have neither."""
+    """The number if `.` or `,` is the decimal mark; None if it cannot be read so."""
     unit: str = ""
     is_flag: bool = False
     is_confirmed: bool = False
@@ -43,14 +43,14 @@ class Entry(NamedTuple):
 
     @property
     def readings(self) -> dict[str, float]:
-        """Not stored, as a table may have millions of entries."""
+        """The number by decimal mark. Not stored, as a table may have millions."""
         both = (".", self.by_point), (",", self.by_comma)
         return {mark: number for mark, number in both if number is not None}
 
 
 @functools.lru_cache(maxsize=1 << 16)
 def read_cell(cell: Cell) -> Entry | None:
-    """None stands for unknown. A range, such as `38-43 cm`, counts as its middle."""
+    """Parses a cell; None if unknown. A range, such as `38-43 cm`, gives its middle."""
     if isinstance(cell, float):
         return Entry(cell_text(cell), cell, cell)
     if _PLAIN_DECIMAL.fullmatch(cell):

@@ -36,7 +36,7 @@ class Column:
     """The decimal marks of the whole table."""
 
     def holds_words(self) -> bool:
-        """Whether its words are its values, and not slips among numbers."""
+        """Whether the column is categorical, and not numbers with a few typos."""
         known = [entry for entry in self.entries if entry]
         numbers = [x for x in known if x.readings and not x.is_flag]
         flags = {x.readings["."] for x in known if x.is_flag}
@@ -51,7 +51,7 @@ class Column:
         return any(x and x.is_flag and x.readings["."] for x in self.entries)
 
     def words(self) -> list[dict[str, str] | None]:
-        """Each class's values, by their keys: `red, blue` is two. None is unknown."""
+        """Each class's words by `name_key` (`red, blue` is two), or None if unknown."""
         values: list[dict[str, str] | None] = []
         for index, entry in enumerate(self.entries):
             if entry and _ACCIDENT.fullmatch(entry.text):

@@ -23,7 +23,7 @@ def unusable_rows(
     scales: Scales | None,
     vocabulary: Vocabulary | None,
 ) -> str:
-    """A message that names those among `rows`, or the empty text."""
+    """An error message that lists the uninformative ones of `rows`; empty if none."""
     texts = table.descriptions or [""] * len(table.names)
     is_described = np.array([bool(re.search(r"\w", x) and read_cell(x)) for x in texts])
     is_read = np.zeros(len(texts), bool)

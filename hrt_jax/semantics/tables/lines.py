@@ -26,7 +26,7 @@ class Line(NamedTuple):
 
 
 def header_position(lines: list[Line]) -> int | None:
-    """Titles above the header fill few cells."""
+    """The header's index in `lines`, skipping title rows; None if there is none."""
     head = lines[:HEAD]
     widest = max((line.filled for line in head), default=0)
     wide = [i for i, line in enumerate(head) if line.filled > max(widest / 2, 1)]

@@ -1,6 +1,6 @@
-"""Tells new classes' numbers in another unit from classes that are truly far out.
+"""Checks new classes' numbers for a wrong unit, while allowing true outliers.
 
-A unit changes a whole column and leaves the others. A giant changes a whole row.
+A wrong unit shifts a whole column, and a very large or small class a whole row.
 """
 
 from collections.abc import Mapping
@@ -61,7 +61,7 @@ def check_magnitudes(
 
 
 def _shares_off(sizes: Values, scales: Scales, is_bare: np.ndarray) -> Cells:
-    """Fractions where training had percentages, or the reverse."""
+    """Marks cells with fractions where training had percentages, or the reverse."""
     top = np.maximum(np.abs(scales.low), np.abs(scales.high)) * is_bare
     fractions, percentages = top == 1, (top > 10) & (top.max() <= 100)
     too_large = fractions & (sizes > 10) & (fractions.sum() >= 3)
@@ -70,7 +70,7 @@ def _shares_off(sizes: Values, scales: Scales, is_bare: np.ndarray) -> Cells:
 
 
 def _rescaled(sizes: Values, trained: Mapping[int, np.ndarray]) -> Cells:
-    """Columns in which the run's own classes have all changed by one factor."""
+    """Marks columns in which the trained classes have changed by one common factor."""
     if len(trained) < 2:
         return np.zeros(sizes.shape, bool)
     before = np.ma.masked_equal(np.nan_to_num(np.abs(list(trained.values()))), 0)
@@ -114,7 +114,7 @@ def _grows_in_proportion(
 
 
 def _beyond(sizes: Values, scales: Scales) -> Values:
-    """The log of the factor by which each lies outside the span; 0 inside it."""
+    """The log ratio of each size to the nearest end of the seen range; 0 inside it."""
     # A span that holds 0 has no lower end, and says little of its upper one.
     is_positive = scales.low > 0
     low = np.where(is_positive, scales.low, 0)

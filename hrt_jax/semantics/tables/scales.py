@@ -19,7 +19,7 @@ Values = Float[np.ndarray, "cls attr"]
 
 
 class Scales(NamedTuple):
-    """An attribute is a column of numbers, or one word of a column of words."""
+    """Each attribute's source (a column, or one word in it), range and mean."""
 
     column: Shaped[np.ndarray, " attr"]
     word: Shaped[np.ndarray, " attr"]
@@ -36,7 +36,7 @@ class Scales(NamedTuple):
         return [plain_words(name) for name in self.names()]
 
     def scaled(self, values: Values) -> Values:
-        """The seen classes span 0 to 1."""
+        """Min-max scales by the seen classes' range, and squashes values beyond it."""
         values = (self.filled(values) - self.low) / (self.high - self.low)
         # A class far outside the seen range must not be that one attribute alone.
         inside = values.clip(0, 1)
@@ -49,7 +49,7 @@ class Scales(NamedTuple):
         return self.low + (inside + np.arctanh(outside)) * (self.high - self.low)
 
     def filled(self, values: Values) -> Values:
-        """What is unknown gets the seen classes' mean."""
+        """Replaces NaN by the seen classes' mean."""
         return np.where(np.isnan(values), self.mean, values)
 
     def has_value(self, table: ClassTable) -> Bool[np.ndarray, " cls"]:
@@ -58,31 +58,31 @@ class Scales(NamedTuple):
     def is_certain(self, table: ClassTable) -> Bool[np.ndarray, "cls attr"]:
         """The cells whose scale is beyond doubt: `yes`, `80%` or `9000!`."""
         certain = np.empty((len(table.names), len(self.column)), bool)
-        for own, column in self._columns(table):
-            certain[:, own] = [
+        for in_column, column in self._columns(table):
+            certain[:, in_column] = [
                 [bool(x and (x.is_confirmed or x.is_flag or x.unit))]
                 for x in column.entries
             ]
         return certain
 
     def refitted(self, seen: Values) -> "Scales":
-        """The same attributes. Those that tell no seen classes apart become 0."""
+        """Refits ranges and means to `seen`. Constant attributes then scale to 0."""
         low, high, mean = np.transpose([_span(x) or (0, np.inf, 0) for x in seen.T])
         return self._replace(low=low, high=high, mean=mean)
 
     def values(self, table: ClassTable, *, quiet: bool = True) -> Values:
-        """As they stand, and NaN where they are unknown."""
+        """The table's unscaled attribute values, with NaN for unknown ones."""
         values = np.empty((len(table.names), len(self.column)))
-        for own, column in self._columns(table):
-            if any(words := self.word[own].tolist()):
-                values[:, own] = _word_values(column, words, quiet)
+        for in_column, column in self._columns(table):
+            if any(words := self.word[in_column].tolist()):
+                values[:, in_column] = _word_values(column, words, quiet)
             else:
-                unit, high = self.unit[own][0], self.high[own][0]
-                values[:, own] = _numbers(column, unit, high)[:, None]
+                unit, high = self.unit[in_column][0], self.high[in_column][0]
+                values[:, in_column] = _numbers(column, unit, high)[:, None]
         return values
 
     def _columns(self, table: ClassTable) -> Iterator[tuple[np.ndarray, Column]]:
-        """Each column that is read, after the mask of its attributes."""
+        """Yields the mask of each used column's attributes, and the column."""
         titles = list(dict.fromkeys(self.column.tolist()))
         positions = match_names(
             titles,
@@ -95,7 +95,7 @@ class Scales(NamedTuple):
 
 
 def fit_scales(table: ClassTable, is_seen: Bool[np.ndarray, " cls"]) -> Scales | None:
-    """None if no column tells seen classes apart."""
+    """Fits scales to the seen classes. None if no column varies between them."""
     attributes: list[tuple] = []
     useless = []
     for column in table.columns:
@@ -149,7 +149,7 @@ def _candidates(
 
 
 def _numbers(column: Column, unit: str, high: float) -> np.ndarray:
-    """`unit` and `high` are training's. Its plain numbers may be percentages."""
+    """A column's numbers in training's `unit`; `high` is training's maximum."""
     values, found = column.numbers()
     if not unit and found == "%" and high <= 100:
         return values * (100 if high > 1 else 1)

@@ -25,7 +25,7 @@ _SEEN = (
 )
 _UNSEEN = ("unseen", "test", "testing", "heldout", "holdout", "zeroshot", "novel")
 IS_UNSEEN = {"": None} | dict.fromkeys(_SEEN, False) | dict.fromkeys(_UNSEEN, True)
-"""By a cell's `name_key`. Validation classes are seen, as we draw our own folds."""
+"""Keyed by a cell's `name_key`. Validation classes count as seen: we draw folds."""
 IF_AN_ATTRIBUTE = (
     "If it is an attribute, add a column named `split`, which may be empty."
 )
@@ -57,7 +57,7 @@ def find_split_column(path: Path, columns: Mapping[str, Sequence[Cell]]) -> str 
 
 
 def split_column_of_format_2(columns: Mapping[str, Sequence[Cell]]) -> str | None:
-    """The one by which the run folders of formats 1 and 2 were trained."""
+    """The split column as run formats 1 and 2 chose it, to reload such runs."""
     words = {"", "seen", "unseen", "train", "test"}
     clean = (
         title

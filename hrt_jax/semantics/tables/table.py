@@ -37,7 +37,7 @@ class ClassTable:
     """None where the table does not say."""
     columns: tuple[Column, ...]
     descriptions: tuple[str, ...]
-    """Empty without that column."""
+    """Empty if the table has no description column."""
 
     def mention(self, index: SupportsIndex) -> str:
         return f"{self.names[index][:60]} (row {self.rows[index]})"
@@ -53,7 +53,7 @@ def read_class_table(
     attributes: Collection[str] = (),
     as_in_format_2: bool = False,
 ) -> ClassTable:
-    """A run's `classes` and `attributes` help to find the column of names."""
+    """Reads a table. A trained run's `classes` and `attributes` help find the names."""
     sheet = read_sheet(path)
     rows = tuple(line.number for line in sheet.rows)
     _check_shape(path, sheet)
@@ -145,7 +145,7 @@ def _named_columns(path: Path, sheet: Sheet) -> dict[str, list[Cell]]:
 
 
 def _class_column(columns: dict[str, list[Cell]]) -> str:
-    """The first, unless `class` stands elsewhere and is not an attribute (Aves)."""
+    """The title of the names' column: `class` if its cells are unique, or the first."""
     for title, cells in columns.items():
         if name_key(title) == "class" and len(set(cells)) == len(cells):
             return title
@@ -157,7 +157,7 @@ def _likely_names(
     classes: Collection[str],
     attributes: Collection[str],
 ) -> dict[str, list[Cell]]:
-    """Without attributes, and without numbers unless the run's classes are such."""
+    """The columns that may hold class names: no attributes, and text if names are."""
     taken = {*map(bare_key, attributes), *_REMARKS, *_DESCRIPTIONS, "split"}
     free = {x: cells for x, cells in columns.items() if bare_key(x) not in taken}
     worded = {

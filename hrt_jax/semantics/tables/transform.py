@@ -1,4 +1,4 @@
-"""The fitted way from a class table to class vectors. It stays with the run."""
+"""The fitted transform from a class table to class vectors, stored with a run."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ _PARTS: dict[str, Any] = {
 
 
 class Contents(NamedTuple):
-    """What a transform takes from a table, which is many times as large in memory."""
+    """A table's values and descriptions, which take far less memory than the table."""
 
     values: Values
     descriptions: Sequence[str]
@@ -46,7 +46,7 @@ class Transform(NamedTuple):
         return Contents(values, table.descriptions)
 
     def apply(self, contents: Contents) -> Float[np.ndarray, "cls attr"]:
-        """The columns' attributes, then the description's components."""
+        """Class vectors: the scaled columns, then the descriptions' PCA components."""
         blocks = [self.scales.scaled(contents.values)] if self.scales else []
         if self.vocabulary and self.projection:
             terms = self.vocabulary.apply(contents.descriptions)
@@ -55,7 +55,7 @@ class Transform(NamedTuple):
         return (np.hstack(blocks).round(6) + 0.0).astype(np.float32)
 
     def refitted(self, contents: Contents, is_seen: np.ndarray) -> "Transform":
-        """Fitted to fewer classes, with as many attributes."""
+        """Refits to the classes in `is_seen`, keeping the number of attributes."""
         scales = self.scales.refitted(contents.values[is_seen]) if self.scales else None
         if not (self.vocabulary and self.projection):
             return Transform(scales)
@@ -88,7 +88,7 @@ class Transform(NamedTuple):
 def fit_transform(
     table: ClassTable, is_seen: Bool[np.ndarray, " cls"], *, text_dim: int
 ) -> Transform:
-    """Only seen classes count, so that a class added later is treated as one here."""
+    """Fits to seen classes only, so unseen ones and those added later are alike."""
     scales, projection = fit_scales(table, is_seen), None
     texts = list(itertools.compress(table.descriptions, is_seen))
     if vocabulary := fit_vocabulary(texts) if texts else None:
