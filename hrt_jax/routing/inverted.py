@@ -7,13 +7,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
+from hrt_jax.routing.axes import check_votes
 from hrt_jax.routing.iterations import Capped, refine
 
 
 class InvertedRouted(NamedTuple):
     parents: Float[Array, "parent dim"]
     agreement: Float[Array, "child parent"]
-    """That of the last pass, which gave `shares` and so `parents`."""
+    """The last pass's dot products of votes and parents: the logits of `shares`."""
     shares: Float[Array, "child parent"]
 
 
@@ -23,10 +24,10 @@ def layer_norm(
     """LayerNorm without weights, finite even where squares would overflow."""
     centred = capsules - capsules.mean(axis=-1, keepdims=True)
     largest = jnp.abs(centred).max(axis=-1, keepdims=True)
-    unit = jax.lax.stop_gradient(jnp.maximum(largest, 1.0))
-    centred /= unit
+    scale = jax.lax.stop_gradient(jnp.maximum(largest, 1.0))
+    centred /= scale
     variance = (centred**2).mean(axis=-1, keepdims=True)
-    return centred * jax.lax.rsqrt(variance + epsilon / unit / unit)
+    return centred * jax.lax.rsqrt(variance + epsilon / scale / scale)
 
 
 def inverted_routing(
@@ -48,6 +49,7 @@ def inverted_routing(
         agreement_scale: multiplies the agreement in every pass but the first.
         mask: false for children that take no part.
     """
+    check_votes(votes)
     # With children last, every sum below runs over contiguous memory. As einsums they
     # would become many tiny matrix products, which are several times slower.
     votes_t = votes.T
@@ -56,6 +58,7 @@ def inverted_routing(
         return (votes_t * parents.T[..., None]).sum(axis=0)
 
     def pool(agreement: Array) -> tuple[Array, Array]:
+        """Eq. 3: the new parents, and the shares r that gave them."""
         shares = jax.nn.softmax(agreement, axis=0)
         if mask is not None:
             shares *= mask[None]
