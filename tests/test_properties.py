@@ -6,6 +6,7 @@ import io
 
 import hypothesis
 import jax
+import jaxtyping
 import numpy as np
 import pytest
 from figures import margins_of, mean_precision, zero_shot_metrics
@@ -16,6 +17,7 @@ from hypothesis.extra.numpy import arrays
 from hrt_jax.errors import InputError
 from hrt_jax.evaluation.calibration import best_gamma, seen_unseen_curve
 from hrt_jax.evaluation.probabilities import probabilities
+from hrt_jax.models import losses
 from hrt_jax.routing import Capped, em_routing, inverted_routing
 from hrt_jax.semantics.attributes import describe_by_table
 from hrt_jax.semantics.names import name_key
@@ -232,3 +234,8 @@ def test_any_table_is_read_or_refused_with_a_message(tmp_path_factory, rows, tai
         return
     assert len(vectors) == len(set(map(name_key, found)))
     assert np.isfinite(vectors).all()
+
+
+def test_the_tests_check_shape_annotations():
+    with pytest.raises(jaxtyping.TypeCheckError, match="labels"):
+        losses.cross_entropy(np.zeros((3, 2)), np.zeros(4, int))

@@ -1,1 +1,1 @@
-"""How work meets the machine: devices, processes, threads, precision, compilation."""
+"""How work meets the machine: devices, processes, precision, compilation."""

@@ -10,10 +10,10 @@ import scipy
 from jaxtyping import Int, UInt8
 
 from hrt_jax.backbones.images import THUMBNAIL_SIDE, load_thumbnails
-from hrt_jax.compute.threads import map_files
 from hrt_jax.errors import InputError
 from hrt_jax.io.locks import locked
 from hrt_jax.io.storage import cache_dir, read_tree, sha256, write_tree
+from hrt_jax.io.threads import map_files
 
 Thumbnails = UInt8[np.ndarray, "view side side 3"]
 

@@ -13,9 +13,9 @@ from jaxtyping import Float
 
 from hrt_jax.compute import devices
 from hrt_jax.compute.compilation import compile_for
-from hrt_jax.compute.threads import map_ahead
 from hrt_jax.features.inputs import Features, Row, stack_inputs
 from hrt_jax.io.progress import progress_bar
+from hrt_jax.io.threads import map_ahead
 from hrt_jax.models import Inputs, Model, Params
 
 NOT_FINITE = (

@@ -12,13 +12,13 @@ import numpy as np
 
 from hrt_jax.backbones import Backbone
 from hrt_jax.backbones.images import Preprocessing, describe_fault, load_pixels
-from hrt_jax.compute.threads import map_ahead
 from hrt_jax.errors import InputError
 from hrt_jax.features.filling import stored_features
 from hrt_jax.features.image_files import ImageFile, require_readable
 from hrt_jax.features.inputs import Features, Row
 from hrt_jax.features.store import default_folder
 from hrt_jax.io.storage import reading, sha256
+from hrt_jax.io.threads import map_ahead
 
 T = TypeVar("T")
 _BATCHES_AT_ONCE = 2  # One alone leaves cores idle between its large products.

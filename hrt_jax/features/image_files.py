@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from hrt_jax.backbones.images import decoding_of, fault_of
 from hrt_jax.compute.processes import from_all, own_share
-from hrt_jax.compute.threads import map_files
 from hrt_jax.errors import InputError, printable
 from hrt_jax.io.storage import sha256
+from hrt_jax.io.threads import map_files
 
 
 class ImageFile(NamedTuple):

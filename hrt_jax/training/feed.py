@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Array, Int
 
 from hrt_jax.compute import devices
-from hrt_jax.compute.threads import map_ahead
 from hrt_jax.features.inputs import Inputs
+from hrt_jax.io.threads import map_ahead
 from hrt_jax.training.batches import Batches
 from hrt_jax.training.step import Batch
 
