@@ -12,6 +12,7 @@ from hrt_jax.recipes import start_from_attributes
 def get_config(variant: str = "") -> ConfigDict:
     config = base_config()
     config.data.name = "creatures"
+    config.data.split = "cluttered"
     config.semantics.attribute_vectors = "random"
     config.backbone.name = "random-filters"
     config.backbone.image_size = 96  # 6x6 patches.

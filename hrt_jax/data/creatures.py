@@ -1,13 +1,14 @@
 """The demo's data: drawn creatures whose parts carry the attributes.
 
 A class is one choice for each part. Unseen classes are new combinations of choices
-that seen classes show.
+that seen classes show. The two splits have the same classes: `plain` shows a creature
+whole on bare ground, and `cluttered` among litter, behind leaves and in uneven colours.
 """
 
 import itertools
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageColor, ImageDraw
 
 from hrt_jax.data.task import Request, Task
 from hrt_jax.io.locks import make_once
@@ -21,11 +22,18 @@ PARTS = {
     "tail": ("cyan", "pink", "lime"),
     "legs": ("short", "long"),
 }
+_COLOURED = ("body", "head", "tail")
+SPLITS = ("plain", "cluttered")
 NUM_SEEN, NUM_UNSEEN = 40, 10
 TRAIN_PER_CLASS, TEST_PER_SEEN, TEST_PER_UNSEEN = 15, 5, 20
 SIZE = 96
 _EARTH = np.array([124, 116, 104])  # ImageNet's mean: the ground gives no features.
-_VERSION = 1  # Names the folder: raise it when the drawings change.
+# Run folders fingerprint their images, so a changed drawing needs a split of its own.
+_FOLDERS = {"plain": "creatures-v1", "cluttered": "creatures-cluttered-v1"}
+
+# How hard `cluttered` is, chosen on validation classes.
+_NUM_STONES, _NUM_TWIGS, _NUM_LEAVES = 10, 3, 3
+_COLOUR_SPREAD = 32  # The standard deviation of each channel, of 255.
 
 
 def draw_creatures(request: Request) -> Task:
@@ -41,7 +49,8 @@ def draw_creatures(request: Request) -> Task:
     labels = np.repeat(np.arange(len(kinds)), counts)
     numbers = np.concatenate([np.arange(count) for count in counts])
 
-    folder = root / f"creatures-v{_VERSION}-seed{seed}"
+    folder = root / f"{_FOLDERS[request.split]}-seed{seed}"
+    draw = _draw_cluttered if request.split == "cluttered" else _draw_plain
     places = list(zip(labels.tolist(), numbers.tolist(), strict=True))
     images = [folder / names[label] / f"{number:02d}.png" for label, number in places]
 
@@ -51,7 +60,7 @@ def draw_creatures(request: Request) -> Task:
                 path.parent.mkdir(exist_ok=True)
                 variation = np.random.default_rng([seed, label, number])
                 with atomic_write(path) as file:
-                    _draw(kinds[label], variation).save(file, "PNG", compress_level=1)
+                    draw(kinds[label], variation).save(file, "PNG", compress_level=1)
 
     if missing := [path for path in images if not path.exists()]:
         make_once(folder, missing[-1], draw_missing)
@@ -75,10 +84,46 @@ def draw_creatures(request: Request) -> Task:
     )
 
 
-def _draw(kind: dict[str, str], rng: np.random.Generator) -> Image.Image:
-    """One creature, of random size and place, facing either way."""
+def _draw_plain(kind: dict[str, str], rng: np.random.Generator) -> Image.Image:
+    image = _ground(rng)
+    _add_creature(image, kind, rng)
+    return _facing_either_way(image, rng)
+
+
+def _draw_cluttered(kind: dict[str, str], rng: np.random.Generator) -> Image.Image:
+    """Stones have the colours of parts, twigs pass for legs, and leaves hide parts."""
+    image = _ground(rng)
+    pen = ImageDraw.Draw(image)
+
+    def shade(colour: str) -> str:
+        channels = rng.normal(ImageColor.getrgb(colour), _COLOUR_SPREAD).clip(0, 255)
+        return "#" + channels.astype(np.uint8).tobytes().hex()
+
+    def oval(margin: float, radii: tuple[float, float], colour: str) -> None:
+        centre, half = rng.uniform(margin, SIZE - margin, 2), rng.uniform(*radii, 2)
+        pen.ellipse([*(centre - half), *(centre + half)], shade(colour))
+
+    colours = [colour for part in _COLOURED for colour in PARTS[part]]
+    for _ in range(_NUM_STONES):
+        oval(0, (2, 5), rng.choice(colours))
+    for _ in range(_NUM_TWIGS):
+        start = rng.uniform(0, SIZE, 2)
+        pen.line([*start, *(start + rng.uniform(-12, 12, 2))], "black", width=2)
+    _add_creature(image, kind | {part: shade(kind[part]) for part in _COLOURED}, rng)
+    for _ in range(_NUM_LEAVES):
+        oval(12, (5, 10), "darkolivegreen")
+    return _facing_either_way(image, rng)
+
+
+def _ground(rng: np.random.Generator) -> Image.Image:
     ground = rng.normal(_EARTH + rng.uniform(-10, 10), 6, (SIZE, SIZE, 3))
-    image = Image.fromarray(ground.clip(0, 255).astype(np.uint8))
+    return Image.fromarray(ground.clip(0, 255).astype(np.uint8))
+
+
+def _add_creature(
+    image: Image.Image, kind: dict[str, str], rng: np.random.Generator
+) -> None:
+    """Of random size and place."""
     pen = ImageDraw.Draw(image)
     centre, scale = SIZE / 2 + rng.uniform(-6, 6, 2), rng.uniform(0.85, 1.05)
 
@@ -100,6 +145,9 @@ def _draw(kind: dict[str, str], rng: np.random.Generator) -> Image.Image:
             disc(x, 5 if x in (-12, 4) else -5, 3, "white")
     disc(25, -18, 12, kind["head"])
     disc(29, -21, 2, "black")
+
+
+def _facing_either_way(image: Image.Image, rng: np.random.Generator) -> Image.Image:
     return (
         image.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if rng.integers(2) else image
     )

@@ -36,7 +36,9 @@ SOURCES = {
     "sun": Source(sun.read_sun, lambda _: sun.ARCHIVES, ("proposed",)),
     "awa2": Source(awa2.read_awa2, lambda _: awa2.ARCHIVES, ("proposed",)),
     "nabirds": Source(nabirds.read_nabirds, lambda _: [nabirds.ARCHIVE], SPLITS),
-    "creatures": Source(creatures.draw_creatures, draws_test_set=True),
+    "creatures": Source(
+        creatures.draw_creatures, splits=creatures.SPLITS, draws_test_set=True
+    ),
 }
 
 
