@@ -44,10 +44,44 @@ def test_the_sweep_finds_a_run_far_above_chance(tmp_path, monkeypatch):
     assert numbers(r"Best: (\S+)", text)[0] > 50
 
 
-@pytest.mark.parametrize("page", ["api", "method", "sweeps", "development"])
-def test_the_docs_examples_run(page, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(MODELS, "bilinear", None)  # So that it is taken out again.
-    text = (ROOT / f"docs/{page}.md").read_text()
-    exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", text)), {})
-    assert capsys.readouterr().out
+@pytest.fixture
+def printed_by_page(tmp_path, monkeypatch, capsys):
+    def printed_by_page(page):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setitem(MODELS, "bilinear", None)  # So that it is taken out again.
+        text = (ROOT / f"docs/{page}.md").read_text()
+        exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", text)), {})
+        return capsys.readouterr().out
+
+    return printed_by_page
+
+
+def accuracies(text):
+    """The numbers that have a line to themselves."""
+    return [float(x) for x in re.findall(r"(?m)^[\d.]+$", text)]
+
+
+def test_the_api_page_trains_predicts_explains_and_retrieves(printed_by_page):
+    text = printed_by_page("api")
+    on_creatures, on_arrays = accuracies(text)
+    assert on_creatures > 70
+    assert on_arrays > 90
+    assert len(re.findall(r"(?m)/blue-\S+/00\.png blue-\S+ 0\.\d+$", text)) == 3
+    assert len(re.findall(r"(?m)^\w+ \w+ \d\S+ \(6, 6\)$", text)) == 3
+    assert numbers(r"'blue body=yes': .*00\.png'\), (\S+)\)", text)[0] > 0
+    assert "(2, 30) (2, 8, 9)" in text
+
+
+def test_the_method_page_routes_children_to_parents(printed_by_page):
+    lines = printed_by_page("method").splitlines()
+    assert lines == ["(3, 16) (3,) (32, 3)", "(3, 16) (32, 3)"]
+
+
+def test_the_sweeps_page_finds_a_run_far_above_chance(printed_by_page):
+    text = printed_by_page("sweeps")
+    assert numbers(r"\{'train.weight_decay': \S+\} (\S+)", text)[0] > 50
+
+
+def test_the_development_pages_new_model_learns(printed_by_page):
+    [accuracy] = accuracies(printed_by_page("development"))
+    assert accuracy > 25  # Chance is 10.

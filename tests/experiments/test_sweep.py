@@ -138,7 +138,9 @@ def test_runs_are_ranked_on_validation_and_the_winner_trains_on_all(finished, tm
     assert {entry["scored_on"] for entry in entries} == {"validation"}
     assert Image.open(folder / "sweep.png").width > 500
     single = api.train(dazle(**entries[0]["settings"]), tmp_path, task())
-    assert api.evaluate(folder, task=task())["gzsl_h"] == single["gzsl_h"]
+    evaluated = api.evaluate(folder, task=task())
+    for key in ("gzsl_h", "calibration_error"):
+        assert evaluated[key] == single[key], key
     assert_same_run(folder / entries[0]["final"], tmp_path)
 
 

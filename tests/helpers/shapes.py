@@ -49,7 +49,7 @@ def write(root):
     return root
 
 
-def train(model, root, workdir):
+def train(model, root, workdir, changes=None):
     name, own = MODELS[model]
     fields = {
         "data.name": "custom",
@@ -61,5 +61,5 @@ def train(model, root, workdir):
         "train.batch_size": 16,
         "gamma.validation_classes": 2,
     }
-    api.train(api.load_config(name, fields | own), workdir)
+    api.train(api.load_config(name, fields | own | (changes or {})), workdir)
     return workdir

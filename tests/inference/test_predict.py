@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
 import shapes
@@ -42,10 +43,16 @@ def command(run_of, capsys):
 
 
 @every_model
-def test_new_combinations_are_recognised(run_of, model):
-    # Six classes teach DAZLE those six, and little of their attributes.
-    key = "gzsl_seen" if model == "dazle" else "zsl_top1"
-    assert api.TrainedRun(run_of(model)).results[key] >= 80
+def test_new_combinations_are_recognised(run_of, shapes_root, tmp_path, model):
+    if model == "dazle":  # Six classes teach it attributes only by regression.
+        regression = {"loss.weights.regression": 0.033}
+        workdir = shapes.train(model, shapes_root, tmp_path, regression)
+    else:
+        workdir = run_of(model)
+    results = api.TrainedRun(workdir).results
+    assert results["zsl_top1"] >= 80
+    # One part tells the unseen classes apart. Against the seen ones, it takes both.
+    assert results["ausuc"] >= 80
 
 
 @every_model
@@ -101,6 +108,12 @@ def test_a_table_of_the_unseen_classes_gives_the_zero_shot_accuracy(
     assert all(sorted(x.classes) == sorted(kinds) for x in found)
     right = [x.classes[0] == f"new {x.image.parent.name}" for x in found]
     assert 100 * np.mean(right) == pytest.approx(run.results["zsl_top1"])
+    # Accuracies of 100 agree whatever the scores, so compare those too.
+    by_table = api.retrieve(run, folders, classes=path)
+    by_run = api.retrieve(run, folders, classes=shapes_root / "classes.csv")
+    for name in shapes.UNSEEN:
+        expected = pytest.approx(dict(by_run[name]), abs=1e-4)
+        assert dict(by_table[f"new {name}"]) == expected
 
 
 @pytest.mark.parametrize("model", ["hrt", "dazle"])
@@ -290,6 +303,7 @@ def test_a_run_without_calibration_says_so_and_can_gain_it(
     fields |= {"backbone.image_size": 48, "gamma.validation_classes": 0}
     config = api.load_config("custom:closed_form", fields | {"train.calibrate": False})
     before = api.train(config, tmp_path)
+    trained = api.TrainedRun(tmp_path).params
     flags = [f"--workdir={tmp_path}", str(shapes_root / "images/red-red/0.png")]
     predict.main(flags)
     assert "not calibrated" in capsys.readouterr().err
@@ -298,6 +312,9 @@ def test_a_run_without_calibration_says_so_and_can_gain_it(
     predict.main(flags)
     assert "not calibrated" not in capsys.readouterr().err
     assert (after["gamma"], after["gzsl_h"]) == (before["gamma"], before["gzsl_h"])
+    jax.tree.map(
+        np.testing.assert_array_equal, api.TrainedRun(tmp_path).params, trained
+    )
 
 
 def test_the_temperature_that_drew_the_labels_is_found():

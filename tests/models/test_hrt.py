@@ -37,6 +37,11 @@ def run(config, inputs=INPUTS):
     return params, jax.jit(model.apply)(params, inputs, CLASSES.vectors), terms, grads
 
 
+def untrained(grads):
+    """The weights whose gradient is only float64's rounding, or not a number."""
+    return {name for name, x in flatten(grads).items() if not np.abs(x).max() > 1e-12}
+
+
 def unfolded_patch_routing(weights, patches, **options):
     poses = np.einsum("ikpc,rc->rpik", weights["pose_kernel"], patches)
     poses += weights["pose_bias"].transpose(2, 0, 1)
@@ -93,19 +98,32 @@ def test_the_printed_variant_follows_the_papers_equations(float64, config_of):
     )
     squared_errors = ((scores - unit[LABELS]) ** 2).sum(axis=1)
     assert terms["regression"] == pytest.approx(squared_errors.mean())
-    assert not grads["attribute_vectors"].any()
-    assert not grads["attribute_capsules"].any()
+    # The attributes are fixed, and one iteration of EM never uses its costs.
+    assert untrained(grads) == {
+        "attribute_vectors",
+        "attribute_capsules",
+        "patch_routing.beta",
+        "patch_routing.gamma",
+    }
 
 
 def test_the_default_trains_every_weight_and_chunks_change_nothing(float64, config_of):
     whole, chunked = config_of("cub"), config_of("cub")
+    whole.compute.chunk_size = BATCH
     chunked.compute.chunk_size = 2  # Leaves a remainder.
-    *_, grads = expected = run(whole)
-    for name, grad in flatten(grads).items():
-        assert np.abs(grad).max() > 0, name
+    params, *_, grads = expected = run(whole)
+    assert not untrained(grads)
     jax.tree.map(
-        lambda a, b: np.testing.assert_allclose(a, b, atol=1e-9), run(chunked), expected
+        lambda a, b: np.testing.assert_allclose(a, b, atol=1e-12),
+        run(chunked),
+        expected,
     )
+
+    def program(config):
+        apply = jax.jit(MODELS["hrt"](config, VECTORS).apply)
+        return apply.lower(params, INPUTS, CLASSES.vectors).as_text()
+
+    assert program(whole) == program(whole) != program(chunked)
 
 
 def test_masked_regions_change_no_score(float64, config_of):

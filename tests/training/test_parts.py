@@ -150,7 +150,9 @@ def test_detected_parts_use_no_test_images_annotation(root, tmp_path, monkeypatc
     shutil.rmtree(tmp_path / "cache/features")
     other = train(moved, tmp_path / "other", flag)
     np.testing.assert_equal(weights(tmp_path / "other"), weights(tmp_path / "run"))
-    assert other["zsl_top1"] == results["zsl_top1"] > 90
+    assert results["zsl_top1"] > 90
+    # Unlike accuracy, this moves with the test images' scores even when all are right.
+    assert other["calibration_error"] == results["calibration_error"] > 0
     assert other["locator_accuracy"] < 50 < results["locator_accuracy"]
 
 
