@@ -11,7 +11,7 @@ from hrt_jax.recipes import start_from_attributes
 
 def get_config(variant: str = "") -> ConfigDict:
     config = base_config()
-    config.data.name = "creatures"
+    config.data.name = "cluttered_creatures"
     config.semantics.attribute_vectors = "random"
     config.backbone.name = "random-filters"
     config.backbone.image_size = 96  # 6x6 patches.

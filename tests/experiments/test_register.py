@@ -65,7 +65,7 @@ def test_a_model_data_set_and_backbone_work_in_new_processes(code, tmp_path):
         return subprocess.check_output([*start, f"--code={code}"], text=True)
 
     fields = QUICK | {"train.epochs": 20, "model.name": "bilinear"}
-    fields |= {"data.name": "listed", "data.root": root, "data.split": ""}
+    fields |= {"data.name": "listed", "data.root": root}
     fields |= {"backbone.name": "projected-patches", "backbone.image_size": 48}
     flags = [f"--config.{x}={y}" for x, y in fields.items()]
     assert "Epoch 20: loss" in command("train", "--config=demo", *flags)

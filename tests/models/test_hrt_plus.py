@@ -55,7 +55,7 @@ def centred_means():
 
 def test_the_closed_form_is_ridge_regression_of_whitened_means(config_of):
     config = config_of("cub_best", "closed_form")
-    model = MODELS["closed_form"](config, None)
+    model = MODELS["closed_form"](config, np.empty((0, 0)))
     vectors = normalize(VECTORS, VECTORS[:SEEN], config.semantics)
     params = {"statistics": model.statistics(FEATURES, LABELS, vectors)}
     scores = model.apply(params, INPUTS, model.embed(params, vectors)).class_scores
@@ -108,7 +108,7 @@ def test_a_fit_on_part_of_the_classes_is_near_the_exact_one(
 def test_statistics_never_hold_all_features(config_of, monkeypatch, name):
     config = config_of(name)
     config.model.prototypes.relevance = False
-    measure = MODELS[config.model.name](config, None).statistics
+    measure = MODELS[config.model.name](config, np.empty((0, 0))).statistics
     stored = np.random.default_rng(0).normal(size=(4000, 1, 64)).astype(np.float32)
     features = Features(lambda x: Row(stored[x], stored[x, 0]), np.arange(4000))
     data = features, np.arange(4000) % SEEN, VECTORS

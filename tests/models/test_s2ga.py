@@ -52,7 +52,7 @@ def build(float64, config_of):
     def build(**fields):
         config = config_of("cub_s2ga", "printed")
         config.model.s2ga.update(latent_dim=8, **fields)
-        model = MODELS["s2ga"](config, None)
+        model = MODELS["s2ga"](config, np.empty((0, 0)))
         shapes = jax.eval_shape(model.init, jax.random.key(0), INPUTS, VECTORS)
         rng = np.random.default_rng(1)
         return model, jax.tree.map(lambda x: rng.normal(0, 0.6, x.shape), shapes)

@@ -1,4 +1,5 @@
 import functools
+import inspect
 
 import jax
 import jax.numpy as jnp
@@ -6,9 +7,11 @@ import pytest
 
 from hrt_jax.routing import em_routing, inverted_routing
 
+# Without the tests' own check of shapes, which would speak first.
+em, inverted = map(inspect.unwrap, (em_routing, inverted_routing))
 ROUTINGS = [
-    lambda votes: em_routing(votes, jnp.ones(votes.shape[:-2]), num_iters=2),
-    functools.partial(inverted_routing, num_iters=2),
+    lambda votes: em(votes, jnp.ones(votes.shape[:-2]), num_iters=2),
+    functools.partial(inverted, num_iters=2),
 ]
 
 
