@@ -32,7 +32,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def join(args: argparse.Namespace) -> None:
-    """Call it before JAX computes anything."""
+    """Joins the job that the flags name, if any. Call it before JAX computes."""
     by_hand = (args.coordinator, args.processes, args.process)
     if by_hand != (None, None, None):
         if None in by_hand or not 0 <= args.process < args.processes:
@@ -64,7 +64,7 @@ def join(args: argparse.Namespace) -> None:
 
 
 def _bind_address(coordinator: str) -> str | None:
-    """As narrow as can be, since JAX lets anyone join. None is every interface."""
+    """The narrowest address to listen on, as JAX lets anyone join. None is all."""
     parts = re.fullmatch(r"(\[[^\[\]]+\]|[^\[\]:]+):([0-9]{1,5})", coordinator)
     if not parts or not 0 < int(parts[2]) < 2**16:
         raise InputError(

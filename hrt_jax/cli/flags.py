@@ -26,7 +26,7 @@ class Parser(argparse.ArgumentParser):
     """A parser that also takes `--config.FIELD=VALUE`, and fails in one line."""
 
     def __init__(self, verb: str, description: str | None, *, trains: bool = True):
-        """A finished run takes only the fields that leave its model as it is."""
+        """Without `trains`, the help lists only what a finished run can change."""
         fields = ", ".join(x for x in all_fields() if trains or is_local(x))
         super().__init__(
             f"hrt-jax {verb}",
@@ -73,7 +73,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def parser_for_images(verb: str, description: str | None) -> Parser:
-    """That of a command which applies a finished run to images."""
+    """A parser for a command that applies a finished run to images."""
     parser = Parser(verb, description, trains=False)
     parser.add_argument("--workdir", type=Path, required=True, help=RUN_HELP)
     parser.add_argument(

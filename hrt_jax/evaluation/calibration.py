@@ -10,7 +10,7 @@ from hrt_jax.evaluation.metrics import Leaders
 
 
 class Margins(NamedTuple):
-    """All that decides each image's prediction at any gamma."""
+    """For each image, the numbers that give its prediction at any gamma."""
 
     margin: Float[np.ndarray, " image"]
     """Above this gamma, an unseen class is predicted."""
@@ -50,7 +50,7 @@ class Curve(NamedTuple):
 
 
 def seen_unseen_curve(margins: Margins) -> Curve | None:
-    """None without images of both kinds."""
+    """U against S as gamma varies. None unless both kinds of class have images."""
     margin, is_unseen, credit = margins
     if is_unseen.all() or not is_unseen.any():
         return None

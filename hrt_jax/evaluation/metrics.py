@@ -24,7 +24,7 @@ RANKINGS = ("zsl_top1", "gzsl_h", "ausuc")
 
 
 class Metrics(NamedTuple):
-    """A figure is None where there are no such images."""
+    """T1, U, S and H. A figure is None where there are no images for it."""
 
     zsl_top1: float | None
     """Images of unseen classes, among the unseen classes."""

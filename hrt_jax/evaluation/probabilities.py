@@ -36,7 +36,7 @@ def probabilities(
 
 
 def best_temperature(folds: Sequence[tuple[Scores, Labels]]) -> float | None:
-    """The one that makes the labels most likely. None if the scores say nothing."""
+    """The temperature that makes the labels most likely. None for constant scores."""
     folds = [(x, labels) for x, labels in folds if len(labels) and x.shape[1] > 1]
     count = sum(len(labels) for _, labels in folds)
     if not (spread := sum(x.std(axis=1).sum() for x, _ in folds) / max(count, 1)):

@@ -73,7 +73,7 @@ class Scorer:
         *,
         on_all_devices: bool,
     ) -> Iterator[tuple[Any, int]]:
-        """Each batch comes, and leaves, with the number of its images that count."""
+        """Takes and yields pairs: a batch, and its number of images before padding."""
         classes, results = self._embed(params, self.class_vectors), None
         if on_all_devices:
             params, classes = devices.place((params, classes))

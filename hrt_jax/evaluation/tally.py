@@ -18,7 +18,7 @@ _SAMPLE_SCORES = 1 << 22  # Enough to fit a temperature to.
 
 
 class Tally:
-    """Call `add` with the scores of `labels`' images, in order."""
+    """Each image's best classes. Call `add` with each batch's scores, in order."""
 
     def __init__(
         self, labels: Int[np.ndarray, " image"], is_unseen: Bool[np.ndarray, " cls"]
@@ -39,7 +39,7 @@ class Tally:
         return Leaders(*map(np.concatenate, zip(*self._leaders, strict=True)))
 
     def _keep(self, scores: Scores, images: Int[np.ndarray, " batch"]) -> None:
-        """Whatever else a kind of tally needs."""
+        """Subclasses keep further figures of a batch here."""
 
 
 class Sample(NamedTuple):
@@ -48,7 +48,7 @@ class Sample(NamedTuple):
 
 
 class TrialTally(Tally):
-    """Also keeps some images' whole scores: all, unless they are millions."""
+    """A tally that also keeps a sample of full score rows, to fit temperatures to."""
 
     def __init__(
         self, labels: Int[np.ndarray, " image"], is_unseen: Bool[np.ndarray, " cls"]
@@ -71,7 +71,7 @@ class TrialTally(Tally):
 
 
 class FinalTally(Tally):
-    """Also keeps each answer's probability, and each unseen class's best images."""
+    """A tally that also keeps confidences, and each unseen class's best images."""
 
     def __init__(
         self,

@@ -48,7 +48,7 @@ def evaluate(
 def score_test_images(
     learner: Learner, features: Features, runs: Runs, params: Params
 ) -> dict[int, FinalTally]:
-    """`features` are those of all images, and `params` the group's stacked weights."""
+    """Each run's tally on the test images, from all features and stacked weights."""
     task, are_logits = learner.task, learner.group.model.gives_logits
 
     def start(number: int) -> FinalTally:
@@ -59,7 +59,7 @@ def score_test_images(
 
 
 def results_of(run: RunFolder, tally: FinalTally) -> Results:
-    """`tally` is that of the task's test images."""
+    """The contents of results.json, from the tally of the run's test images."""
     leaders, labels, gamma = tally.leaders, tally.labels, tally.calibration.gamma
     metrics = zero_shot_metrics(leaders, labels, tally.is_unseen, gamma)
     curve = seen_unseen_curve(margins_of(leaders, labels, tally.is_unseen))

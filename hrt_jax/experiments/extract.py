@@ -25,5 +25,5 @@ def extract(config: ConfigDict, image_folder: Path | None = None) -> Path:
         supply, training = from_images(config, images), np.arange(len(images))
     if supply.folder is None:
         raise InputError(f"{config.data.features} is used as it is: run train.")
-    views_of(config, supply, training)
+    views_of(supply, training, second_view=config.features.second_view)
     return supply.folder

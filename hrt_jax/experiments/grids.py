@@ -31,7 +31,7 @@ class Point(NamedTuple):
 
     @property
     def name(self) -> str:
-        """The same in any grid that holds these settings."""
+        """The run's folder name, a hash of its settings, so that a grid can grow."""
         text = json.dumps(self.settings, sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:10]
 

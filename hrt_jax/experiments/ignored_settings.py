@@ -33,7 +33,7 @@ def require_used(
 def _why_unused(
     field: str, config: ConfigDict, task: Task | None, is_swept: bool
 ) -> str:
-    """Empty for a field that is used."""
+    """The reason why `field` has no effect, or the empty text if it has one."""
     rules = [*unused_fields(config), *_unused_by_data(config)]
     if is_swept:
         rules += _alike_in_a_sweep(config, task)
@@ -66,7 +66,7 @@ def _unused_by_data(config: ConfigDict) -> Iterator[Unused]:
 
 
 def _alike_in_a_sweep(config: ConfigDict, task: Task | None) -> Iterator[Unused]:
-    """A single run may name these: they are recorded, or documented to give way."""
+    """Fields that a single run may set, but that would make a sweep's runs equal."""
     if _is_given_features(config, task):
         yield Unused(("backbone.",), "the features are given")
     yield Unused(("train.calibrate",), "it changes no accuracy")

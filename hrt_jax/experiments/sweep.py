@@ -85,7 +85,7 @@ def _place(point: Point) -> str:
 def _train(
     points: Sequence[Point], folder: Path, task: Task | None, on_epoch: Hook | None
 ) -> dict[str, Outcome]:
-    """By the runs' names. Chunks are even, so that they can share a compiled step."""
+    """Trains a group, in equal chunks if need be. Returns outcomes by run name."""
     outcomes: dict[str, Outcome] = {}
     at_once = MAX_TOGETHER
     while rest := points[len(outcomes) :]:
@@ -104,7 +104,7 @@ def _train(
 def _ranked(
     points: Sequence[Point], outcomes: dict[str, Outcome], rank_by: str
 ) -> list[Entry]:
-    """By each setting's mean over seeds and folds, whose runs stay in the grid's order.
+    """Ranks the runs by their setting's mean over seeds and folds, then grid order.
 
     So the winner has the first seed that finished, and not the luckiest.
     """

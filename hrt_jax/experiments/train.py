@@ -84,7 +84,9 @@ def train_together(
     faults = {}
     if unfinished := [(x, run) for x, run in experiments if not run.results()]:
         note(_summary(inputs.task))
-        views = views_of(config, supply, inputs.task.train)
+        views = views_of(
+            supply, inputs.task.train, second_view=config.features.second_view
+        )
         del supply  # And with it the backbone.
         configs = [config for config, _ in unfinished]
         group = Group(configs, inputs.attribute_vectors, on_epoch)

@@ -40,7 +40,7 @@ class Views(NamedTuple):
 
 
 def supply_for(config: ConfigDict, task: Task, started: Recipe | None = None) -> Supply:
-    """`started` is as in `backbone_for`."""
+    """The source of a task's features. `started` is as in `backbone_for`."""
     if isinstance(task.features, FeatureArrays):
         return _from_arrays(task.features, np.array(task.images))
     if isinstance(task.features, FeatureMaps):
@@ -48,31 +48,29 @@ def supply_for(config: ConfigDict, task: Task, started: Recipe | None = None) ->
     return from_images(config, task.images, started)
 
 
-def views_of(config: ConfigDict, supply: Supply, training: np.ndarray) -> Views:
-    """Extracts what is missing."""
-    if config.features.second_view and not supply.augmented:
+def views_of(supply: Supply, training: np.ndarray, *, second_view: bool) -> Views:
+    """The features of all images, and the training views. Extracts any missing."""
+    if second_view and not supply.augmented:
         raise InputError(
             "These features have one view. Pass --config.features.second_view=false."
         )
     centre = supply.centre()
     views = [centre.take(training)]
-    if config.features.second_view and supply.augmented:
+    if second_view and supply.augmented:
         views.append(supply.augmented(training))
     return Views(centre, views)
 
 
-def backbone_for(config: ConfigDict, started: Recipe | None = None) -> Backbone:
-    """`started` is the recipe that a run began with, if it has begun.
+def backbone_for(settings: ConfigDict, started: Recipe | None = None) -> Backbone:
+    """Loads `config.backbone`. `started` is the recipe of features that it adds to.
 
     Where the config allows bfloat16, a run or a `features.dir` keeps the precision that
     it began with, so that features of two precisions never mix on other hardware.
     """
     if started and "code_sha256" in started:  # Or its name would be sought on the hub.
-        require_choice("backbone.name", config.backbone.name, BACKBONES)
-    backbone = load_backbone(**config.backbone)
-    if not started and config.features.dir:
-        started = stored_recipe(Path(config.features.dir, "centre"))
-    if started and config.backbone.bfloat16:
+        require_choice("backbone.name", settings.name, BACKBONES)
+    backbone = load_backbone(**settings)
+    if started and settings.bfloat16:
         return backbone.with_precision_of(started)
     return backbone
 
@@ -80,7 +78,9 @@ def backbone_for(config: ConfigDict, started: Recipe | None = None) -> Backbone:
 def from_images(
     config: ConfigDict, paths: Sequence[Path], started: Recipe | None = None
 ) -> Supply:
-    backbone, images = backbone_for(config, started), identify(paths)
+    if not started and config.features.dir:
+        started = stored_recipe(Path(config.features.dir, "centre"))
+    backbone, images = backbone_for(config.backbone, started), identify(paths)
     folder = Path(config.features.dir or default_folder(backbone.recipe))
 
     def extract(positions: Sequence[int] | np.ndarray, augmented: bool) -> Features:

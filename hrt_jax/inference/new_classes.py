@@ -59,7 +59,7 @@ def read_classes(
 def _table_vectors(
     config: ConfigDict, semantics: Semantics, table: ClassTable
 ) -> Vectors:
-    """Columns are matched by name. A benchmark's own attributes are not scaled."""
+    """A table's rows as class vectors on the run's scale. Columns match by name."""
     if _by_names(semantics):
         return _embed_names(config, semantics, table.names)
     transform, trained = Transform.from_arrays(semantics), semantics["class_vectors"]
@@ -107,7 +107,7 @@ def described_class(
     attributes: Mapping[str, str],
     description: str,
 ) -> Vectors:
-    """What is left unsaid is unknown."""
+    """One class vector from some attributes or a text. The rest counts as unknown."""
     transform = Transform.from_arrays(semantics)
     if description and not attributes and _by_names(semantics):
         return _embed_names(config, semantics, [description])
@@ -147,7 +147,7 @@ def described_class(
 def _embed_names(
     config: ConfigDict, semantics: Semantics, names: Sequence[str]
 ) -> Vectors:
-    """The run's own names go along, to show that the words still mean what they did."""
+    """Word vectors of `names`. Raises if the run's own names now get other ones."""
     source, root = config.semantics.attribute_vectors, data_root(config.data)
     phrases = [plain_words(x) for x in (*names, *semantics["class_names"].tolist())]
     vectors, own = np.split(embed_phrases(source, phrases, root), [len(names)])

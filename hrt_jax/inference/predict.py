@@ -54,7 +54,7 @@ def predict(
 
 
 def candidates(run: TrainedRun, classes: str | Path | None) -> Candidates:
-    """A table's row counts as seen if it has the name of a class that was."""
+    """The run's classes, or a table's. A row is seen if a seen class has its name."""
     names, is_unseen = run.class_names, run.semantics["is_unseen"]
     if classes is None:
         return Candidates(names, run.semantics["class_vectors"], is_unseen)
@@ -93,7 +93,7 @@ def ranked(
     scores: Float[np.ndarray, " cls"],
     top: int,
 ) -> Prediction:
-    """`scores` are the model's, before gamma."""
+    """An image's `top` classes and probabilities, from its scores before gamma."""
     if not np.isfinite(scores).all():
         return Prediction(image, [], [], "its scores are not finite")
     lifted = add_gamma(scores, run.gamma, among.is_unseen)

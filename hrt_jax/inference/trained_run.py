@@ -81,7 +81,7 @@ class TrainedRun:
         return stream_features(images, self._backbone, self.batch_size(len(images)))
 
     def stored_grids(self, images: Sequence[Path]) -> Features:
-        """Each image's features, by way of the store."""
+        """Each image's features, read from the store or extracted into it."""
         folder = Path(self.config.features.dir)
         return extract_features(
             identify(images),
@@ -97,7 +97,7 @@ class TrainedRun:
         return grid if maps is None else pool(maps, grid)
 
     def part_maps(self, grid: Row) -> Float[np.ndarray, "part patch"] | None:
-        """The locator's, even in a run that trained on annotated parts."""
+        """Where the locator finds each part. None for a run on the patch grid."""
         if self.config.features.regions == "grid":
             return None
         from hrt_jax.training.parts.locator import detected_maps  # Loads the trainer.
@@ -115,6 +115,6 @@ class TrainedRun:
                 f"The run in {self.folder.path} trained on given features, and has no "
                 "backbone to read images with."
             )
-        backbone = backbone_for(self.config, recipe)
+        backbone = backbone_for(self.config.backbone, recipe)
         self.folder.check_inputs({"backbone": backbone.recipe})
         return backbone

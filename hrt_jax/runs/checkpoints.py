@@ -22,7 +22,7 @@ class Checkpoints:
 
     @without_absl_logs()
     def last_epoch(self) -> int:
-        """0 before the first checkpoint."""
+        """The last epoch that was saved, or 0 if none was."""
         if not self.folder.exists():
             return 0
         with self._manager(read_only=True) as manager:

@@ -119,14 +119,14 @@ class RunFolder:
         return self._semantics.exists()
 
     def as_started(self, name: str, vectors: np.ndarray) -> np.ndarray:
-        """The run's stored vectors, if only rounding sets them apart from these."""
+        """Returns `vectors`, or the stored ones if those differ only by rounding."""
         if not self.has_started():
             return vectors
         stored = self.semantics()[name]
         return stored if equal_but_for_rounding(stored, vectors) else vectors
 
     def check_semantics(self, semantics: Mapping[str, Any]) -> None:
-        """Raises on changes that leave the vectors as they are, as a new unit does."""
+        """Raises if names, units or vectors have changed since the run started."""
         if not self.has_started():
             return
         stored = self.semantics()
@@ -143,7 +143,7 @@ class RunFolder:
         return self._read_record()["format"] < 3
 
     def backbone_recipe(self) -> dict[str, Any]:
-        """Empty for a run that has not started, or that was given its features."""
+        """What decided the run's features. Empty if it has no backbone, or is new."""
         inputs = self._read_record()["inputs"] if self._record.exists() else {}
         return inputs.get("backbone", {})
 
@@ -200,11 +200,11 @@ class RunFolder:
         write_tree(self._locator, params)
 
     def epochs(self) -> int:
-        """How many the final model trains for."""
+        """The number of epochs that the final model trains for."""
         return self.validation().get("epochs", self.config().train.epochs)
 
     def weights(self) -> Any:
-        """Those of the finished run."""
+        """The weights of the finished run."""
         if self._weights.exists():
             return read_tree(
                 self._weights, "Delete it: the last checkpoint has a copy."
@@ -240,7 +240,7 @@ class RunFolder:
             file.writelines(json.dumps(x).encode() + b"\n" for x in entries)
 
     def trial(self, fold: int) -> "RunFolder":
-        """Holds a validation run's log and checkpoints, until its findings are kept."""
+        """The temporary folder for a validation trial's log and checkpoints."""
         return RunFolder(make_folder(self._trials / str(fold)), self.path, fold)
 
     def has_validation(self) -> bool:

@@ -38,13 +38,13 @@ class Batches:
 
     @functools.cached_property
     def pool(self) -> Features:
-        """The views, one after the other."""
+        """The features of all views, one view after the other."""
         count = len(self.labels)
         rows = np.arange(count * len(self.views))
         return Features(lambda row: self.views[row // count][row % count], rows)
 
     def rows(self, epoch: int) -> Int[np.ndarray, "step batch"]:
-        """Of the pool. The seed and `epoch` alone decide, so a resumed run agrees."""
+        """The pool's rows for each step. Only the seed and `epoch` decide them."""
         rng = np.random.default_rng([self.seed, epoch])
         draws = self._balanced(rng) if self.images_per_class else self._shuffled(rng)
         images = np.stack(list(itertools.islice(draws, self.steps_per_epoch)))
@@ -58,7 +58,7 @@ class Batches:
         return Batch(self.pool.inputs(rows), self.labels_of(rows))
 
     def example(self) -> Batch:
-        """One image, for its shapes."""
+        """A batch of one image, from which the weights take their shapes."""
         return self.read(np.zeros(1, int))
 
     @functools.cached_property

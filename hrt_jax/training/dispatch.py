@@ -24,7 +24,7 @@ _LARGE_STEP = 256 << 20  # What a smaller one strands is not worth paging in aga
 
 
 class Dispatcher:
-    """With a run for each device, the devices split the runs; else each batch.
+    """Runs the step on all devices, which split the runs if they can, else each batch.
 
     Call `compile`, then `start`, and then `advance` and `states` at will.
     """
@@ -50,7 +50,7 @@ class Dispatcher:
         return self._init.eval_shape(jax.random.key(0), swept, example)
 
     def compile(self, like: State, example: Block) -> None:
-        """Raises `TooManyRuns` before their states take any memory."""
+        """Compiles the step. Raises `TooManyRuns` if the runs do not fit in memory."""
         where = devices.sharding(split=self._split_runs)
         # The runs share them, and so also whatever depends on them and the batch alone.
         self._statistics = {x: y for x, y in like.params.items() if x == STATISTICS}
@@ -97,7 +97,7 @@ class Dispatcher:
         return losses
 
     def states(self) -> State:
-        """Stacked, as NumPy arrays."""
+        """All runs' weights and optimiser states, stacked, as NumPy arrays."""
         count = len(self._group)
         states = jax.tree.map(lambda x: x[:count], devices.fetch(self._states))
         shared = jax.tree.map(
@@ -150,7 +150,7 @@ class Dispatcher:
         swept: Swept,
         active: Array,
     ) -> tuple[State, Losses]:
-        """Runs that are not active keep their state. A chunk of them costs nothing."""
+        """One step for a chunk of runs. Inactive runs keep their state."""
 
         def step(state: State, swept: Swept, is_active: Array) -> Any:
             whole = state._replace(params=state.params | statistics)

@@ -46,7 +46,7 @@ class Feed:
         self._resident = self._read(pool.rows) if fits else None
 
     def epoch(self, number: int) -> Iterator[tuple[np.ndarray, Block]]:
-        """Each block, after the (step, batch) rows of the pool that it stands for."""
+        """Yields a pair for each block: its rows of the pool, and the block."""
         rows = self._batches.rows(number)
         size = self._steps if self._resident else 1
         blocks = np.split(rows, range(size, len(rows), size))

@@ -37,7 +37,7 @@ def group_key(config: ConfigDict) -> Hashable:
 
 
 class Group:
-    """Runs are known by their number in `configs`. A plain run is a group of one."""
+    """Runs that train together, numbered as in `configs`. One run is a group too."""
 
     def __init__(
         self,
@@ -85,7 +85,7 @@ class Group:
         return config
 
     def statistics(self, *data: Any) -> Params:
-        """The model's, which all runs share. So they must not read a swept field."""
+        """Measures the model's statistics, once for all runs, with swept fields NaN."""
         differing = [x for x, values in self.swept.items() if len(set(values)) > 1]
         measure = self.build(
             self.config_with(dict.fromkeys(differing, np.nan))

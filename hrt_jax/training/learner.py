@@ -35,7 +35,7 @@ class Learner:
         epochs: Mapping[int, int],
         watch: Watch | None = None,
     ) -> Params:
-        """`views` are those of the training images. The rest is as in `loop.fit`."""
+        """Trains on `views` of the training images, and returns the stacked weights."""
         group, config, task = self.group, self.group.config, self.task
         kept_bytes = TrialTally.bytes_for(len(task.test), len(task.class_names))
         devices.require_room(len(group), len(group) * kept_bytes, _SCORE_BYTES)
@@ -58,7 +58,7 @@ class Learner:
     def scorer(
         self, features: Features, runs: Runs, start: Callable[[int], AnyTally]
     ) -> Callable[[Params], dict[int, AnyTally]]:
-        """From stacked weights to the tallies of those of `runs` that have no fault.
+        """Returns a function from stacked weights to each sound run's tally of scores.
 
         `start` makes a run's empty tally.
         """

@@ -99,7 +99,7 @@ def solve(
 
 
 def best_epoch(log: list[dict[str, Any]]) -> int:
-    """That of the first entry with the best watched score. 0 before any."""
+    """The first epoch in `log` with the best validation score. 0 if it is empty."""
     return max(log, key=lambda x: x.get("score", 0), default={"epoch": 0})["epoch"]
 
 
@@ -127,7 +127,7 @@ def _starts(
 
 
 def _for_all(group: Group, some: Mapping[int, Any]) -> list[Any]:
-    """Runs that take no part keep their place, with a copy of another's values."""
+    """A value for each run of the group. Runs that `some` lacks get a placeholder."""
     return [some.get(number, some[min(some)]) for number in range(len(group))]
 
 

@@ -19,7 +19,7 @@ class State(NamedTuple):
     optimizer: Any
 
     def trained(self) -> "State":
-        """Without the statistics."""
+        """This state without the statistics, which get no gradient."""
         weights = {x: y for x, y in self.params.items() if x != STATISTICS}
         return self._replace(params=weights)
 
@@ -38,7 +38,7 @@ class Trainer:
     steps_per_epoch: int
 
     def init(self, key: Array, batch: Batch, classes: Classes) -> State:
-        """Without the model's statistics, which the caller measures and adds."""
+        """The initial weights and optimiser state. The caller adds any statistics."""
         params = self.model.init(key, batch.inputs, classes.vectors)
         return State(params, self._optimizer.init(params))
 

@@ -27,7 +27,7 @@ def needs_validation(config: ConfigDict) -> bool:
 def validate(
     learner: Learner, views: list[Features], runs: Runs
 ) -> dict[int, dict[str, Any]]:
-    """Trains without each of some folds. `views` are those of the training images.
+    """Trains with each fold's classes held out, on `views` of the training images.
 
     Returns what it could find out about each run, by the keys of results.json.
     """

@@ -40,7 +40,7 @@ def fit_prototypes(
     labels: Int[np.ndarray, " image"],
     class_vectors: Float[np.ndarray, "cls attr"],
 ) -> Params:
-    """`settings` is `config.model.prototypes`. Classes without images take no part."""
+    """Fits the closed form to the classes with images, by `config.model.prototypes`."""
     seen, labels = np.unique(labels, return_inverse=True)
 
     def unit_summaries(images: np.ndarray) -> np.ndarray:

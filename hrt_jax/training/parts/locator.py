@@ -80,7 +80,7 @@ def fit_locator(
 
 
 def detected_maps(params: Params, grid: Row) -> Float[np.ndarray, "part patch"]:
-    """A part that is more likely hidden than not gets zeros."""
+    """Each part's weights over the patches: zeros where it is probably hidden."""
     shares = np.exp(np.asarray(_locate(params, grid.regions)))
     maps, is_visible = shares[:, :-1], shares[:, -1:] < 0.5
     return is_visible * maps / np.maximum(maps.sum(axis=1, keepdims=True), 1e-30)

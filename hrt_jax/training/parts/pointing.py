@@ -32,7 +32,7 @@ class Pointing(NamedTuple):
 
 
 def named_points(attribute_names: Sequence[str]) -> Bool[np.ndarray, "attr point"]:
-    """An attribute of the whole bird, such as its size, names none."""
+    """The body points that each attribute's name refers to. Size refers to none."""
     points = [point for points in CUB_PARTS.values() for point in points]
     words = (name.partition("::")[0].split("_") for name in attribute_names)
     return np.array(

@@ -39,7 +39,7 @@ class PartRegions:
         return sha256_of_arrays(self.locations)
 
     def fit_locator(self, grids: Features) -> Params:
-        """Only the training images' annotations reach it."""
+        """The locator's weights, trained on the training images alone, and cached."""
         train = self.task.train
         folder = default_folder(
             self._recipe(locator.VERSION, train, self.locations[train])
@@ -50,7 +50,7 @@ class PartRegions:
         return read_tree(path, "Delete it.")
 
     def features(self, grids: Features, params: Params) -> Features:
-        """`params` are the locator's."""
+        """Each image's part features. `params` are the locator's weights."""
         membership, on_device = self.annotations.membership, jax.device_put(params)
 
         def pooled(index: int) -> Row:
@@ -80,7 +80,7 @@ class PartRegions:
         return Features(rows.__getitem__, stored.rows)
 
     def accuracy(self, grids: Features, params: Params) -> float | None:
-        """The locator's, on the images of unseen classes."""
+        """The percentage of parts that the locator finds in unseen classes' images."""
         unseen = np.flatnonzero(self.task.is_unseen[self.task.labels])
         data = grids.take(unseen), self.locations[unseen], self.annotations.membership
         return locator.locator_accuracy(jax.device_put(params), *data)
@@ -93,7 +93,7 @@ class PartRegions:
 def part_regions(
     config: ConfigDict, task: Task, source: dict[str, Any]
 ) -> PartRegions | None:
-    """None if the task's features are used as they are."""
+    """What pools part features for this task, or None if no pooling is needed."""
     kind = config.features.regions
     if kind == "grid" or (
         isinstance(task.features, FeatureArrays) and task.features.are_parts
