@@ -67,12 +67,12 @@ class Registry(dict[str, T]):
 
     def __init__(self, entries: Mapping[str, T]):
         super().__init__(entries)
-        self._built_in = frozenset(entries)
+        self.built_in = frozenset(entries)
 
     def add(self, name: str, entry: T) -> None:
         """Replaces a user's earlier entry, as when a notebook's cell runs again."""
         # Or a run folder would compute something else in a process without that code.
-        if name in self._built_in:
+        if name in self.built_in:
             raise InputError(f"{name} is built in. Register yours by another name.")
         self[name] = entry
 

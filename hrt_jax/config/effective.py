@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from ml_collections import ConfigDict
 
 from hrt_jax.config.base import as_recipe, completed, config_of
-from hrt_jax.config.fields import COMMON, all_fields
+from hrt_jax.config.fields import BUILT_IN, COMMON, all_fields
 from hrt_jax.models import family_of
 from hrt_jax.settings import Unused, flatten
 
 
 def unused_fields(config: ConfigDict) -> Iterator[Unused]:
     """Other models' settings, and those that the values of others switch off."""
+    reason = f"the model {config.model.name} does not use it"
+    yield Unused(_of_other_models(config), reason)
     if family := family_of(config):
-        reason = f"the model {config.model.name} does not use it"
-        yield Unused(_of_other_models(config), reason)
         yield from family.unused(config)
     if config.train.schedule == "cosine":
         yield Unused(("train.cut_after_epoch",), "train.schedule is cosine")
@@ -25,11 +25,10 @@ def unused_fields(config: ConfigDict) -> Iterator[Unused]:
 
 
 def effective(config: ConfigDict) -> ConfigDict:
-    """A copy of a complete config without its unused fields, as a run records it."""
-    unused = list(unused_fields(config))
-    fields = flatten(config).items()
-    used = {x: value for x, value in fields if not any(y.covers(x) for y in unused)}
-    return as_recipe(config_of(used))
+    """A copy as a run records it: without the models' settings that it does not use."""
+    unused, fields = list(unused_fields(config)), flatten(config)
+    dropped = {x for x in fields.keys() - COMMON if any(y.covers(x) for y in unused)}
+    return as_recipe(config_of({x: y for x, y in fields.items() if x not in dropped}))
 
 
 def without_other_models(config: ConfigDict) -> ConfigDict:
@@ -40,6 +39,6 @@ def without_other_models(config: ConfigDict) -> ConfigDict:
 
 def _of_other_models(config: ConfigDict) -> tuple[str, ...]:
     family = family_of(config)
-    return (
-        tuple(all_fields().keys() - COMMON - family.settings().keys()) if family else ()
+    return tuple(
+        all_fields().keys() - COMMON - set(family.settings() if family else BUILT_IN)
     )

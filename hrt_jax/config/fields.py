@@ -73,6 +73,9 @@ def all_fields() -> dict[str, Setting]:
     return fields
 
 
+BUILT_IN = frozenset(all_fields())
+
+
 def is_local(field: str) -> bool:
     """Whether a field leaves the model as it is, and may change when a run continues.
 

@@ -13,7 +13,7 @@ from hrt_jax.backbones.user_backbones import user_backbone
 from hrt_jax.config.fields import COMMON
 from hrt_jax.data.sources import SOURCES, Source
 from hrt_jax.errors import InputError
-from hrt_jax.models import MODELS, family
+from hrt_jax.models import MODELS, Model, Params, family
 from hrt_jax.models.hrt.routings import ROUTINGS, Routing
 from hrt_jax.settings import Setting, Settings, require_choice
 
@@ -45,7 +45,8 @@ def register_model(
 
     def add(build: Function) -> None:
         _require_no_clash(own, replaced=MODELS.get(name))
-        MODELS.add(name, family.Family(build, lambda: own, needs_attribute_vectors))
+        checked = functools.partial(_with_checked_groups, build, weight_groups)
+        MODELS.add(name, family.Family(checked, lambda: own, needs_attribute_vectors))
 
     return _decorator(add)
 
@@ -109,6 +110,24 @@ def _decorator(add: Callable[[Any], None]) -> Callable[[Function], Function]:
         return function
 
     return decorate
+
+
+def _with_checked_groups(
+    build: family.Build, groups: Sequence[str], config: Any, attribute_vectors: Any
+) -> Model:
+    """Builds a model that refuses group names which its weights lack."""
+    model = build(config, attribute_vectors)
+
+    def init(*arguments: Any) -> Params:
+        params = model.init(*arguments)
+        if missing := sorted({*groups, *model.frozen} - params.keys()):
+            raise InputError(
+                f"weight_groups or frozen name {missing}, but the weights' top-level "
+                f'keys are {list(params)}. Of a Flax module\'s, return ["params"].'
+            )
+        return params
+
+    return model._replace(init=init)
 
 
 def _as_settings(declared: Declared) -> dict[str, Setting]:

@@ -10,7 +10,7 @@ from hrt_jax.models.hrt.family import DAZLE_FAMILY, HRT_FAMILY
 from hrt_jax.models.hrt.model import HRT, HrtOutputs
 from hrt_jax.models.hrt_plus.attention import AttributeAttention
 from hrt_jax.models.hrt_plus.family import HRT_PLUS_FAMILY
-from hrt_jax.models.records import Classes, Inputs, Model, Params, Scores
+from hrt_jax.models.records import Classes, Inputs, Model, Params, Reasons, Scores
 from hrt_jax.models.s2ga.family import S2GA_FAMILY
 from hrt_jax.models.s2ga.model import S2GA, S2gaOutputs
 from hrt_jax.settings import Registry
@@ -45,6 +45,7 @@ __all__ = [
     "Model",
     "Params",
     "PatchRouting",
+    "Reasons",
     "S2gaOutputs",
     "Scores",
 ]

@@ -34,10 +34,7 @@ class Family:
         self, config: ConfigDict, attribute_vectors: Float[np.ndarray, "attr word"]
     ) -> Model:
         """Builds the model, which sees only its own part of `config`."""
-        fields = flatten(config)
-        own = {x: fields.get(x, y.default) for x, y in self.settings().items()}
-        own |= {field: fields[field] for field in _SHARED}
-        model = self.build(ConfigDict(unflatten(own)), attribute_vectors)
+        model = self.build(own_part(config, self.settings()), attribute_vectors)
         if not (losses := model.losses):
             return model
 
@@ -56,6 +53,13 @@ class Family:
                 f"The model {name} returns the loss terms {sorted(terms)}, but "
                 f"declares {declared}. Give `loss_weights` a weight for each term."
             )
+
+
+def own_part(config: ConfigDict, settings: Settings) -> ConfigDict:
+    """Only `settings` and the shared fields, since a run records no others."""
+    fields = flatten(config)
+    own = {name: fields.get(name, x.default) for name, x in settings.items()}
+    return ConfigDict(unflatten(own | {name: fields[name] for name in _SHARED}))
 
 
 def loss_weights(**defaults: float) -> Settings:

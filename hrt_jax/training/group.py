@@ -85,19 +85,25 @@ class Group:
         return config
 
     def statistics(self, *data: Any) -> Params:
-        """Measures the model's statistics, once for all runs, with swept fields NaN."""
-        differing = [x for x, values in self.swept.items() if len(set(values)) > 1]
-        measure = self.build(
-            self.config_with(dict.fromkeys(differing, np.nan))
-        ).statistics
-        assert measure
-        measured = measure(*data)
-        if differing and any(np.isnan(x).any() for x in jax.tree.leaves(measured)):
-            raise InputError(
-                f"The model's statistics hold NaN. If they read one of {differing}, "
-                "declare that setting without traced=True."
-            )
+        """Measures the model's statistics, which all runs share."""
+        measured = self._measure(self.config, data)
+        if self.config.model.name in MODELS.built_in:  # Ours read no traced setting.
+            return measured
+        fields = [x for x in self.swept if not x.startswith("train.")]
+        first = flatten(self.config)
+        for config in self.configs:
+            differing = [x for x in fields if flatten(config)[x] != first[x]]
+            pair = (measured, self._measure(config, data)) if differing else ((), ())
+            if not jax.tree.all(jax.tree.map(np.array_equal, *pair)):
+                raise InputError(
+                    f"The model's statistics depend on {', '.join(differing)}. Declare "
+                    "a setting that they read without traced=True."
+                )
         return measured
+
+    def _measure(self, config: ConfigDict, data: Sequence[Any]) -> Params:
+        measure = self.build(config).statistics
+        return measure(*data) if measure else {}
 
     def map_chunks(
         self, function: Callable[..., Any], inputs: Inputs, *runs: Any

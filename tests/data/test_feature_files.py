@@ -39,7 +39,9 @@ def load(path, *, second_view=False, **fields):
     task = read("cub", "", data__features=str(path), **fields)
     config = base_config()
     config.features.second_view = second_view
-    views = views_of(config, supply_for(config, task), task.train)
+    views = views_of(
+        supply_for(config, task), task.train, second_view=config.features.second_view
+    )
     return task, *(
         np.array([row.regions for row in x]) for x in (views.centre, views.training[-1])
     )

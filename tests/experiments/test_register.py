@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -14,8 +16,10 @@ from tasks import assert_same_run, fails, weights
 
 from hrt_jax import api, evaluate, predict, train
 from hrt_jax.backbones import load_backbone
+from hrt_jax.config.effective import effective
+from hrt_jax.config.fields import all_fields
 from hrt_jax.config.files import run_code
-from hrt_jax.models import MODELS, Model, Scores, losses
+from hrt_jax.models import HRT, MODELS, Inputs, Model, Scores, losses
 from hrt_jax.settings import flatten
 
 PAGE = Path(__file__).parents[2] / "docs/extending.md"
@@ -185,7 +189,7 @@ def test_shared_statistics_cannot_read_a_swept_number(task, tmp_path):
 
     @api.register_model("shifted", settings=settings, loss_weights={"cross_entropy": 1})
     def build(config, vectors):
-        measured = {"shift": np.ones(1, np.float32) * config.model.shift}
+        measured = {"shift": np.float32([config.model.shift > 1.5])}
         return linear(config, vectors)._replace(statistics=lambda *_: measured)
 
     config = config_with({"model.name": "shifted"})
@@ -229,3 +233,58 @@ def test_a_fault_in_the_code_is_placed(tmp_path):
         train.main(["--config=demo", f"--code={path}"])
     with fails("There is no file"):
         train.main(["--config=demo", f"--code={tmp_path / 'other.py'}"])
+
+
+class Centred(nn.Module):
+    """A patch routing that mixes an image's patches."""
+
+    width: int = 16
+
+    @nn.compact
+    def __call__(self, channels):
+        kernel = self.param("kernel", nn.initializers.normal(1), (channels, self.width))
+        return lambda patches: (patches - patches.mean(axis=0, keepdims=True)) @ kernel
+
+
+def test_a_patch_routing_gets_one_image_at_a_time():
+    regions = jax.random.normal(jax.random.key(0), (3, 4, 8))
+    inputs = Inputs(regions, jnp.ones((3, 4), bool), regions[:, 0])
+    model, key = HRT(Centred(), word_dim=6), jax.random.key(1)
+    together, params = jax.jit(model.init_with_output)(key, inputs, jnp.eye(5))
+    alone = jax.jit(model.apply)(params, Inputs(*(x[:1] for x in inputs)), jnp.eye(5))
+    np.testing.assert_allclose(
+        alone.patch_capsules[0], together.patch_capsules[0], atol=1e-5
+    )
+    with pytest.raises(ValueError, match=r"\(4, 8\), but must give \(patch, 16\)"):
+        jax.eval_shape(HRT(Centred(8)).init, key, inputs, jnp.eye(5))
+
+
+def test_a_routing_reads_only_what_its_run_records():
+    seen = []
+    shared = {"model.agreement_scale": all_fields()["model.agreement_scale"]}
+
+    @api.register_routing("centred", stage="patch", settings=shared)
+    def build(config):
+        seen.append(flatten(config))
+        return Centred()
+
+    fields = {"model.patch_routing": "centred", "model.inverted_iterations": 1}
+    config = config_with(fields | {"model.agreement_scale": 3.0})
+    MODELS["hrt"](config, np.eye(3))
+    assert seen[0]["model.agreement_scale"] == 3
+    assert seen[0].items() <= flatten(effective(config)).items()
+
+
+def test_a_bare_function_does_not_depend_on_other_code(code):
+    run_code(code)
+    MODELS["bare"] = linear
+    model = effective(config_with({"model.name": "bare"})).model
+    assert "em_iterations" in model
+    assert not {"bilinear", "distance"} & set(model)
+
+
+def test_a_group_that_the_weights_lack_is_named(task, tmp_path):
+    options = {"loss_weights": {"cross_entropy": 1}, "weight_groups": ["head"]}
+    api.register_model("linear", **options)(linear)
+    with pytest.raises(api.InputError, match=r"\['head'\], but .* \['attention'\]"):
+        api.train(config_with({"model.name": "linear"}), tmp_path, task)

@@ -55,7 +55,7 @@ def compiled(monkeypatch):
 
 @pytest.fixture
 def no_winner(monkeypatch):
-    monkeypatch.setattr(sweeping, "train", lambda *_: None)
+    monkeypatch.setattr(sweeping, "train", lambda *_, **__: None)
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
 from hrt_jax.models import losses
-from hrt_jax.models.family import Family
+from hrt_jax.models.family import Family, own_part
 from hrt_jax.models.hrt.initial_weights import initial_weights
 from hrt_jax.models.hrt.model import HRT, HrtOutputs
 from hrt_jax.models.hrt.routings import ROUTINGS, Routing, chosen_routing
@@ -64,7 +64,8 @@ def build_hrt(
 def _module(config: ConfigDict, *, word_dim: int) -> HRT:
     model = config.model
     routings: dict[str, Any] = {
-        f"{stage}_routing": x.build(config) for stage, x in _routings(config).items()
+        f"{stage}_routing": x.build(own_part(config, x.settings))
+        for stage, x in _routings(config).items()
     }
     return HRT(
         **routings,
@@ -72,7 +73,7 @@ def _module(config: ConfigDict, *, word_dim: int) -> HRT:
         unit_patches=model.unit_patches,
         train_attributes=model.train_attributes,
         unit_attributes=model.unit_attributes,
-        encoder="keys" if model.name == "dazle" else model.encoder,
+        encoder=model.get("encoder", "keys"),  # DAZLE has no such setting.
         gates=model.gates,
         chunk_size=config.compute.chunk_size,
     )

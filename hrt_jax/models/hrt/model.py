@@ -30,9 +30,8 @@ class HrtOutputs(NamedTuple):
 
 class HRT(nn.Module):
     patch_routing: nn.Module = PatchRouting()
-    """Any module from a channel count to a function, (patch, channel) -> (patch, 16).
-    That gets several images' patches at once, so it must not mix patches."""
-    attribute_routing: AttributeRouting = AttributeRouting()
+    """Any module from a channel count to a function from patches to capsules."""
+    attribute_routing: nn.Module = AttributeRouting()
     decoder: Decoder = Decoder()
     word_dim: int = 300
     unit_patches: bool = True
@@ -62,6 +61,8 @@ class HRT(nn.Module):
 
         def to_capsules(regions: Array) -> Array:
             assert route_patches
+            if type(self.patch_routing) is not PatchRouting:  # It may mix patches.
+                return jax.vmap(route_patches)(to_patches(regions))
             patches = to_patches(regions.reshape(-1, channels))
             capsules = route_patches(patches)  # Eq. 1 and 2.
             return capsules.reshape(len(regions), num_patches, -1)
@@ -86,6 +87,12 @@ class HRT(nn.Module):
         keys, capsules = inputs.regions, None
         if route_patches:
             keys = capsules = map_images(to_capsules, keys, chunk_size=routing_chunk)
+            is_ours = isinstance(self.attribute_routing, AttributeRouting)
+            if is_ours and capsules.shape[1:] != (num_patches, CAPSULE_DIM):
+                raise ValueError(
+                    f"The patch routing gives capsules of shape {capsules.shape[1:]}, "
+                    f"but must give (patch, {CAPSULE_DIM}) for each image."
+                )
         attention, agreement = map_images(
             vmap_items(attend), keys, inputs.mask, chunk_size=attention_chunk
         )

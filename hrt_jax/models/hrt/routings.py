@@ -1,30 +1,58 @@
 """The modules that `model.patch_routing` and `model.attribute_routing` can name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import flax.linen as nn
 from ml_collections import ConfigDict
 
 from hrt_jax.models.hrt.encoder import AttributeRouting, PatchRouting
-from hrt_jax.settings import Registry, Setting, Settings, nonnegative, one_of, positive
+from hrt_jax.settings import (
+    Registry,
+    Setting,
+    Settings,
+    Unused,
+    nonnegative,
+    one_of,
+    positive,
+)
 
 
 class Routing(NamedTuple):
     build: Callable[[ConfigDict], nn.Module]
     settings: Settings
+    unused: Callable[[ConfigDict], Iterable[Unused]] = lambda config: ()
+    """Its settings that the values of others switch off."""
 
 
-def _patch_routing(config: ConfigDict) -> PatchRouting:
+def _mean_routing(config: ConfigDict) -> PatchRouting:
+    model = config.model
+    return PatchRouting(
+        model.primary_capsules, use_em=False, normalize=model.patch_norm
+    )
+
+
+def _em_routing(config: ConfigDict) -> PatchRouting:
     model = config.model
     return PatchRouting(
         num_primary=model.primary_capsules,
-        use_em=model.patch_routing == "em",
         num_iters=model.em_iterations,
         background=model.em_background,
         inverse_temperature=model.em_inverse_temperature,
         normalize=model.patch_norm,
     )
+
+
+def _unused_by_em(config: ConfigDict) -> Iterator[Unused]:
+    if config.model.em_iterations == 1:
+        fields = "model.em_background", "model.em_inverse_temperature"
+        yield Unused(fields, "model.em_iterations is 1")
+
+
+def _unused_by_inverted(config: ConfigDict) -> Iterator[Unused]:
+    if config.model.inverted_iterations == 1:
+        fields = "model.agreement_scale", "model.init.parent_bias"
+        yield Unused(fields, "model.inverted_iterations is 1")
 
 
 def _inverted_routing(config: ConfigDict) -> AttributeRouting:
@@ -59,11 +87,13 @@ _INVERTED = {
 ROUTINGS: dict[str, Registry[Routing]] = {
     "patch": Registry(
         {
-            "em": Routing(_patch_routing, _PRIMARY_CAPSULES | _EM),
-            "mean": Routing(_patch_routing, _PRIMARY_CAPSULES),
+            "em": Routing(_em_routing, _PRIMARY_CAPSULES | _EM, _unused_by_em),
+            "mean": Routing(_mean_routing, _PRIMARY_CAPSULES),
         }
     ),
-    "attribute": Registry({"inverted": Routing(_inverted_routing, _INVERTED)}),
+    "attribute": Registry(
+        {"inverted": Routing(_inverted_routing, _INVERTED, _unused_by_inverted)}
+    ),
 }
 
 

@@ -60,14 +60,12 @@ def unused_by_hrt(config: ConfigDict) -> Iterator[Unused]:
         "none": (*routing, *group_scales("convolution", "attribute_capsules")),
     }
     yield Unused(without[model.encoder], f"model.encoder is {model.encoder}")
-    used = {x for stage in ROUTINGS for x in chosen_routing(config, stage).settings}
-    for stage in ROUTINGS:
+    chosen = {stage: chosen_routing(config, stage) for stage in ROUTINGS}
+    for stage, own in chosen.items():
         field = f"{stage}_routing"
-        others = tuple(routing_settings(stage).keys() - used)
-        yield Unused(others, f"model.{field} is {model[field]}")
-    if model.em_iterations == 1:
-        fields = "model.em_background", "model.em_inverse_temperature"
-        yield Unused(fields, "model.em_iterations is 1")
-    if model.inverted_iterations == 1:
-        fields = "model.agreement_scale", "model.init.parent_bias"
-        yield Unused(fields, "model.inverted_iterations is 1")
+        not_chosen = tuple(routing_settings(stage).keys() - own.settings.keys())
+        reason = f"model.{field} is {model[field]}"
+        # The other stage's module may have declared such a field too.
+        shared = {x for y in ROUTINGS if y != stage for x in chosen[y].settings}
+        for fields, why in (Unused(not_chosen, reason), *own.unused(config)):
+            yield Unused(tuple(set(fields) - shared), why)
