@@ -41,7 +41,7 @@ VERBS[sys.argv[1]].main(sys.argv[2:])
 """
 DOWNLOAD = """
 import pathlib, sys
-from hrt_jax.archives import Archive, ensure_unpacked
+from hrt_jax.io.archives import Archive, ensure_unpacked
 from hrt_jax.cli.command import command
 url, digest, root = sys.argv[1:]
 archive = Archive((url,), (digest,), "0/0")
