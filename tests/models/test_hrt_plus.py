@@ -227,7 +227,7 @@ def test_pointing_counts_visible_parts_of_attributes_that_the_class_has():
     bill, wing, _ = named_points(names)
     locations = np.full((3, 15, 2), np.nan)
     locations[:, bill], locations[:2, wing.argmax()] = (0.9, 0.1), (0.5, 0.55)
-    values = np.array([[90, 90, 90], [90, 10, 90], [10, 90, 90]])
+    values = np.array([[90, 90, 90], [90, 10, 90], [10, 90, 90]], float)
     peaks = np.full((3, 3, 2), (0.85, 0.1))
     found = pointing_game(peaks, locations, values, names)
     assert found == pytest.approx((200 / 3, 100 / 3, 3))
