@@ -6,7 +6,7 @@ import pytest
 from hrt_jax.config import base_config
 from hrt_jax.data import load_task, task_from_arrays
 from hrt_jax.errors import InputError
-from hrt_jax.experiments.train import _semantics
+from hrt_jax.experiments.inputs import RunInputs
 from hrt_jax.inference import new_classes
 
 SIZES = """class,length,wing,mass,crest
@@ -33,7 +33,8 @@ def train_on(tmp_path):
         config = base_config()
         config.semantics.class_vectors = str(path)
         task = load_task(config, task_from_arrays(*arrays, class_names=names))
-        return {x: np.asarray(y) for x, y in _semantics(task, np.empty(0)).items()}
+        stored = RunInputs(task, np.empty(0), None, {}).semantics
+        return {x: np.asarray(y) for x, y in stored.items()}
 
     return train_on
 
