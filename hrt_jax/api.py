@@ -11,6 +11,7 @@ from hrt_jax.experiments.register import (
     register_data,
     register_model,
     register_routing,
+    register_source,
 )
 from hrt_jax.experiments.retrieve import retrieve
 from hrt_jax.experiments.sweep import sweep
@@ -41,6 +42,7 @@ __all__ = [
     "register_data",
     "register_model",
     "register_routing",
+    "register_source",
     "retrieve",
     "reuse_freed_memory",
     "sweep",

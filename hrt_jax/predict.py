@@ -38,7 +38,10 @@ def _predictions(
 
     run = TrainedRun(args.workdir, flags.typed(overrides))
     if "temperature" not in run.folder.validation():
-        note("This run's probabilities are not calibrated: see train.calibrate")
+        cause = (
+            "it had too few photos for a trial" if run.blend else "see train.calibrate"
+        )
+        note(f"This run's probabilities are not calibrated: {cause}")
     if not args.explain:
         yield from predict(run, args.images, classes=args.classes, top=args.top)
         return

@@ -83,6 +83,20 @@ def best_config(variant: str) -> ConfigDict:
     return with_variant(config, BEST_VARIANTS, variant)
 
 
+def blend_config(variant: str) -> ConfigDict:
+    """The blend, whose attention trains as HRT+'s does: see docs/blend.md."""
+    config = best_config("")
+    config.model.name = "blend"
+    config.image_text.name = "google/siglip2-base-patch16-224"
+    config.model.inverted_iterations = 1
+    names = {
+        "backbone.name": "",
+        "model.blend.sources": "names",
+        "model.blend.learn": False,
+    }
+    return with_variant(config, {"names": names}, variant)
+
+
 def s2ga_config(variant: str) -> ConfigDict:
     config = base_config()
     config.model.name = "s2ga"

@@ -30,7 +30,7 @@ def _parser() -> flags.Parser:
         "--description",
         default="",
         metavar="TEXT",
-        help="for a run on descriptions or class names",
+        help="any sentence, or for other models than the blend one like the run's own",
     )
     add("--top", type=int, default=12, help="how many to show (default: 12; 0 is all)")
     add("--json", action="store_true", help="print one line of JSON for each image")

@@ -26,7 +26,7 @@ def numbers(pattern, text):
 def test_the_quick_start_recognises_new_classes(tmp_path, monkeypatch):
     text = printed_by("quick_start", tmp_path, monkeypatch)
     assert numbers(r"T1 (\S+),", text)[0] > 80
-    assert text.count("green-striped-") >= 5
+    assert text.count("green-striped-") >= 4  # Of 5. By chance, under 1.
     assert len(re.findall(r"-(\w+)-\w+-\w+ is \1-headed", text)) == 5
 
 

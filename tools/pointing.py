@@ -34,9 +34,7 @@ def play(workdir: Path, overrides: dict[str, str]) -> Pointing:
         )
     unseen = task.test[task.is_unseen[task.labels[task.test]]]
     paths = [task.images[index] for index in unseen]
-    features = (
-        supply_for(config, task, run.folder.backbone_recipe()).centre().take(unseen)
-    )
+    features = supply_for(config, task, run.folder.recipe()).centre().take(unseen)
     centres = patch_centres(len(features[0].regions))
     best_patches = run.scorer(
         task.class_vectors,

@@ -1,4 +1,4 @@
-"""Compares configs/custom.py with the closed form on small folders drawn from CUB.
+"""Compares HRT+ with the closed form on small folders drawn from CUB.
 
 The folders hold training images of CUB's seen classes alone. It prints Markdown, and
 continues where it stopped. --config.FIELD=VALUE applies to every run.
@@ -18,7 +18,7 @@ from hrt_jax.data import Task, load_task
 
 SIZES = ("seen", "unseen", "images a seen class", "attributes")
 DRAWS = [(6, 4, 30, 312), (15, 10, 10, 312), (40, 20, 20, 20), (100, 50, 5, 312)]
-CONFIGS = {"custom": "custom", "closed form": "custom:closed_form"}
+CONFIGS = {"HRT+": "custom:hrt_plus", "closed form": "custom:closed_form"}
 
 
 def write_folder(cub: Task, sizes: tuple[int, ...], root: Path, seed: int) -> None:

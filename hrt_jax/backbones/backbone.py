@@ -34,6 +34,20 @@ _PRECISION_IN_RECIPE: dict[str, dict[str, Any]] = {
 }
 
 
+def precision_entries(precision: str) -> dict[str, Any]:
+    """How a recipe records the precision of its products."""
+    return _PRECISION_IN_RECIPE[precision]
+
+
+def precision_of(recipe: Mapping[str, Any]) -> str:
+    entries = _PRECISION_IN_RECIPE.items()
+    return next(name for name, own in entries if own.items() <= recipe.items())
+
+
+def usable_precision(allow_bfloat16: bool) -> str:
+    return "bfloat16" if allow_bfloat16 and has_fast_bfloat16() else "float32"
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Backbone:
     name: str
@@ -52,13 +66,11 @@ class Backbone:
         recipe = self.identity | dataclasses.asdict(self.preprocessing)
         if self.preprocessing.crop:  # The usual way goes without saying.
             del recipe["crop"]
-        return json.loads(json.dumps(recipe | _PRECISION_IN_RECIPE[self.precision]))
+        return json.loads(json.dumps(recipe | precision_entries(self.precision)))
 
     def with_precision_of(self, recipe: Mapping[str, Any]) -> "Backbone":
         """Computes as stored features were computed, whatever the hardware."""
-        entries = _PRECISION_IN_RECIPE.items()
-        found = next(name for name, own in entries if own.items() <= recipe.items())
-        return dataclasses.replace(self, precision=found)
+        return dataclasses.replace(self, precision=precision_of(recipe))
 
     def __call__(
         self, pixels: UInt8[np.ndarray, "batch size size 3"], dtype: Any = jnp.float32
@@ -102,7 +114,7 @@ def load_backbone(
     return dataclasses.replace(
         backbone,
         preprocessing=dataclasses.replace(backbone.preprocessing, crop=crop),
-        precision="bfloat16" if bfloat16 and has_fast_bfloat16() else "float32",
+        precision=usable_precision(bfloat16),
     )
 
 
@@ -178,13 +190,13 @@ def _load_resnet(
             "Use a standard ResNet of timm or transformers, or a small, base or "
             "large DINOv2 without registers."
         )
-    checkpoint = _pretrained(name).checkpoint()
+    files = _pretrained(name)
     return Backbone(
         name,
         functools.partial(resnet.apply, last_stride=last_stride),
-        resnet_weights.from_checkpoint(checkpoint.tensors, naming),
+        resnet_weights.from_checkpoint(files.tensors(), naming),
         preprocessing,
-        identity={"weights_sha256": checkpoint.sha256, "last_stride": last_stride},
+        identity={"weights_sha256": files.weights_sha256(), "last_stride": last_stride},
     )
 
 
@@ -199,13 +211,13 @@ def _load_dinov2(name: str, config: Mapping[str, Any], image_size: int) -> Backb
         "num_heads": config["num_attention_heads"],
         "epsilon": config["layer_norm_eps"],
     }
-    checkpoint = _pretrained(name).checkpoint()
+    files = _pretrained(name)
     return Backbone(
         name,
         functools.partial(dinov2.apply, **options),
         dinov2_weights.from_checkpoint(
-            checkpoint.tensors, num_layers=config["num_hidden_layers"], grid=grid
+            files.tensors(), num_layers=config["num_hidden_layers"], grid=grid
         ),
         Preprocessing(image_size, "bicubic"),
-        identity={"weights_sha256": checkpoint.sha256, **options},
+        identity={"weights_sha256": files.weights_sha256(), **options},
     )

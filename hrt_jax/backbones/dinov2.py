@@ -6,7 +6,13 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from hrt_jax.backbones.transformer import Affine, Block, apply_block, dense, layer_norm
+from hrt_jax.backbones.transformer import (
+    Affine,
+    Block,
+    apply_block,
+    embed_patches,
+    layer_norm,
+)
 
 
 class Dinov2(NamedTuple):
@@ -25,10 +31,8 @@ def apply(
     epsilon: float,
 ) -> tuple[Float[Array, "batch patch channel"], Float[Array, "batch channel"]]:
     """Returns the patch tokens, row by row, and the class token."""
-    batch, size = images.shape[:2]
     grid = math.isqrt(len(weights.positions) - 1)
-    patches = images.reshape(batch, grid, size // grid, grid, -1).swapaxes(2, 3)
-    tokens = dense(weights.patch_embedding, patches.reshape(batch, grid**2, -1))
+    tokens = embed_patches(weights.patch_embedding, images, grid)
     class_token = jnp.broadcast_to(weights.class_token, tokens[:, :1].shape)
     tokens = jnp.concatenate([class_token, tokens], axis=1) + weights.positions[None]
     for block in weights.blocks:

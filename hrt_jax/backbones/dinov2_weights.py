@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from hrt_jax.backbones.dinov2 import Dinov2
-from hrt_jax.backbones.transformer import Affine, Block, read_affine
+from hrt_jax.backbones.transformer import Block, read_affine, read_patch_embedding
 
 
 def from_checkpoint(
@@ -32,10 +32,10 @@ def from_checkpoint(
             contract=read(f"{layer}.mlp.fc2", scale=second),
         )
 
-    kernel, bias = read("embeddings.patch_embeddings.projection")
+    projection = "embeddings.patch_embeddings.projection"
     positions = tensors["embeddings.position_embeddings"][0]
     return Dinov2(
-        patch_embedding=Affine(kernel.swapaxes(0, 1).reshape(-1, len(bias)), bias),
+        patch_embedding=read_patch_embedding(tensors, projection),
         class_token=jnp.asarray(tensors["embeddings.cls_token"][0, 0]),
         positions=_resize_positions(positions, grid),
         blocks=[read_block(f"encoder.layer.{index}") for index in range(num_layers)],

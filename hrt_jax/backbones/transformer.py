@@ -41,6 +41,22 @@ def read_affine(
     return Affine(jnp.asarray(weight * scale), jnp.asarray(bias * scale))
 
 
+def read_patch_embedding(tensors: Mapping[str, np.ndarray], name: str) -> Affine:
+    """A convolution whose stride is its size, as the layer of `embed_patches`."""
+    kernel, bias = read_affine(tensors, name)
+    return Affine(kernel.swapaxes(0, 1).reshape(-1, len(bias)), bias)
+
+
+def embed_patches(
+    layer: Affine, images: Float[Array, "batch size size 3"], grid: int
+) -> Tokens:
+    """A token for each patch, row by row. Pixels beyond the last patch are left out."""
+    side = math.isqrt(len(layer.weight) // 3)
+    images = images[:, : grid * side, : grid * side]
+    patches = images.reshape(len(images), grid, side, grid, -1).swapaxes(2, 3)
+    return dense(layer, patches.reshape(len(images), grid**2, -1))
+
+
 def gelu(values: Array) -> Array:
     """Exact GELU. `jax.nn.gelu` uses erfc, which takes three times as long on a CPU."""
     return values * (1 + jax.lax.erf(values / math.sqrt(2))) / 2

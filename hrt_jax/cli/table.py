@@ -1,27 +1,52 @@
 """The tables that commands print."""
 
-from collections.abc import Mapping, Sequence
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from hrt_jax.errors import printable
 from hrt_jax.evaluation.metrics import TITLES
+from hrt_jax.report.findings import describe_blend
 
 
 def results_table(results: Mapping[str, Any]) -> str:
-    lines = [f"On the {results['scored_on']} images, after epoch {results['epochs']}"]
-    for key, title in TITLES.items():
-        if key not in results:
-            continue
-        figure = "-" if results[key] is None else f"{results[key]:.1f}"
-        lines.append(f"  {title:<27}{figure:>7}")
-    if "zsl_top1_estimate" in results:
-        count = results["estimate_classes"]
-        lines += [
-            f"Estimate, from seen classes held out {round(count, 1):,g} at a time",
-            f"  {'Zero-shot top-1':<27}{results['zsl_top1_estimate']:>7.1f}"
-            f"  (chance: {100 / count:.1f})",
-        ]
+    lines = [*_figures(results), *_estimate(results)]
+    for heading, sentences in describe_blend(results).items():
+        lines.append(heading)
+        for sentence in map(printable, sentences):
+            lines += textwrap.wrap(
+                sentence, 88, initial_indent="  ", subsequent_indent=" " * 4
+            )
     return "\n".join(lines)
+
+
+def _figures(results: Mapping[str, Any]) -> Iterator[str]:
+    is_blend = "sources" in results
+    if is_blend and results["calibration_error"] is None:
+        yield "There are no test images to score"
+        return
+    if results.get("learned_from_drawn_images"):
+        yield "On held-out images, before the model learned from those of seen classes"
+    else:
+        epoch = "" if is_blend else f", after epoch {results['epochs']}"
+        yield f"On the {results['scored_on']} images{epoch}"
+    for key, title in TITLES.items():
+        if key in results and not (is_blend and results[key] is None):
+            figure = "-" if results[key] is None else f"{results[key]:.1f}"
+            yield f"  {title:<27}{figure:>7}"
+
+
+def _estimate(results: Mapping[str, Any]) -> Iterator[str]:
+    if "zsl_top1_estimate" not in results:
+        return
+    count = results["estimate_classes"]
+    remark = f"chance: {100 / count:.1f}"
+    if interval := results.get("zsl_top1_interval"):
+        yield f"Estimate for {count:,} unseen classes, from trials on the seen ones"
+        remark = f"likely {interval[0]:.0f} to {interval[1]:.0f}; {remark}"
+    else:
+        yield f"Estimate, from seen classes held out {round(count, 1):,g} at a time"
+    yield f"  {'Zero-shot top-1':<27}{results['zsl_top1_estimate']:>7.1f}  ({remark})"
 
 
 def sweep_table(entries: Sequence[Mapping[str, Any]]) -> str:

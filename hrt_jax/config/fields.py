@@ -60,6 +60,7 @@ PATHS = ("data.root", "data.features", "features.dir")
 PATHS_OR_NAMES: Mapping[str, Collection[str]] = {
     "data.tfds": (),
     "backbone.name": BACKBONES,
+    "image_text.name": (),
     "semantics.attribute_vectors": ("glove", "random"),
     "semantics.class_vectors": ("names",),
 }

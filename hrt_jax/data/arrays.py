@@ -67,8 +67,10 @@ def task_from_arrays(
     labels = labels.astype(np.int64)
     if groups is not None:
         groups = np.unique(groups.astype(str), return_inverse=True)[1]
+    spare = None
     if test is None:
         train, tested = hold_out(labels, is_unseen, groups, seed=seed)
+        spare = tested[~is_unseen[labels[tested]]]
     else:
         is_test = is_unseen[labels] | _mask("test", np.asarray(test), count)
         train, tested = np.flatnonzero(~is_test), np.flatnonzero(is_test)
@@ -91,6 +93,7 @@ def task_from_arrays(
         is_unseen=is_unseen,
         attributes=attributes,
         groups=groups,
+        spare=spare,
         features=FeatureArrays(features[:, None] if features.ndim == 2 else features),
     )
 

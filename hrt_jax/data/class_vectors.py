@@ -20,9 +20,12 @@ from hrt_jax.semantics.tables.table import read_class_table
 NAME_DIMENSION = "name dimension"
 
 
-def with_class_vectors(task: Task, semantics: ConfigDict, root: Path) -> Task:
+def with_class_vectors(
+    task: Task, semantics: ConfigDict, root: Path, *, reads_text: bool = False
+) -> Task:
     """Applies `semantics.class_vectors`. Without attributes, the names stand in."""
-    source = semantics.class_vectors or ("" if task.attributes.names else "names")
+    has_enough = task.attributes.names or reads_text
+    source = semantics.class_vectors or ("" if has_enough else "names")
     if source == "names":
         phrases = [plain_words(name) for name in task.class_names]
         vectors = embed_phrases(semantics.attribute_vectors, phrases, root)
@@ -33,7 +36,9 @@ def with_class_vectors(task: Task, semantics: ConfigDict, root: Path) -> Task:
         return dataclasses.replace(task, class_vectors=vectors, attributes=attributes)
     if source.lower().endswith(".mat"):
         return with_tfidf_matrix(task, Path(source), semantics.text_dim)
-    return _from_table(task, Path(source), semantics.text_dim) if source else task
+    if source:
+        return _from_table(task, Path(source), semantics.text_dim, reads_text)
+    return task
 
 
 def unknown_names(names: Sequence[str], vectors: np.ndarray) -> str:
@@ -47,11 +52,15 @@ def unknown_names(names: Sequence[str], vectors: np.ndarray) -> str:
     )
 
 
-def check_class_vectors(names: Sequence[str], vectors: np.ndarray) -> None:
+def check_class_vectors(
+    names: Sequence[str], vectors: np.ndarray, *, reads_text: bool = False
+) -> None:
     """Raises on values that are not finite, and names classes that are alike."""
     is_finite = np.isfinite(vectors).all(axis=1)
     if broken := [names[x] for x in np.flatnonzero(~is_finite).tolist()]:
         raise InputError(f"These classes' vectors are not finite: {listing(broken)}.")
+    if reads_text:
+        return
     names_of = collections.defaultdict(list)
     for name, vector in zip(names, vectors, strict=True):
         names_of[vector.tobytes()].append(name)
@@ -62,8 +71,8 @@ def check_class_vectors(names: Sequence[str], vectors: np.ndarray) -> None:
         )
 
 
-def _from_table(task: Task, path: Path, text_dim: int) -> Task:
-    table = read_class_table(path)
+def _from_table(task: Task, path: Path, text_dim: int, reads_text: bool) -> Task:
+    table = read_class_table(path, names_suffice=reads_text)
     rows = match_names(
         task.class_names,
         table.names,
@@ -72,6 +81,6 @@ def _from_table(task: Task, path: Path, text_dim: int) -> Task:
     )
     row_of = dict(zip(task.class_names, rows, strict=True))
     vectors, attributes = describe_by_table(
-        table, row_of, ~task.is_unseen, text_dim=text_dim
+        table, row_of, ~task.is_unseen, text_dim=text_dim, reads_text=reads_text
     )
     return dataclasses.replace(task, class_vectors=vectors, attributes=attributes)

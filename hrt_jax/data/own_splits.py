@@ -58,12 +58,12 @@ def split(task: Task, images: Sequence[Placed], source: str, *, seed: int) -> Ta
         note(f"Testing, and not training, on the subfolders named {held_out}")
     is_drawn = ~np.isin(labels, labels[is_test])
     drawn = hold_out(labels, task.is_unseen, groups, seed=seed)[1]
-    is_test[drawn[is_drawn[drawn]]] = True
+    spare = drawn[is_drawn[drawn] & ~task.is_unseen[labels[drawn]]]
+    is_test[spare] = True
     is_test |= task.is_unseen[labels]
     train, test = np.flatnonzero(~is_test), np.flatnonzero(is_test)
-    task = without_copies(
-        dataclasses.replace(task, train=train, test=test, groups=groups, photos=photos)
-    )
+    task = dataclasses.replace(task, train=train, test=test, spare=spare)
+    task = without_copies(dataclasses.replace(task, groups=groups, photos=photos))
     _report(task, photos)
     return task
 

@@ -66,30 +66,33 @@ def load_task(
     *,
     fetch_words: bool = False,
     as_in_format_2: bool = False,
+    reads_text: bool = False,
 ) -> Task:
     """Reads the config's task, unless one is given, downloading what is missing.
 
     With `fetch_words`, GloVe joins those downloads if it will be needed, so that
     offline one message names them all. `as_in_format_2` gives the task on which a run
-    folder of format 1 or 2 was trained.
+    folder of format 1 or 2 was trained. `reads_text` is as in `Request`.
     """
     data = config.data
-    task = task or _read(config, fetch_words, as_in_format_2)
-    task = with_class_vectors(task, config.semantics, data_root(data))
+    task = task or _read(config, fetch_words, as_in_format_2, reads_text)
+    root = data_root(data)
+    task = with_class_vectors(task, config.semantics, root, reads_text=reads_text)
     if task.attributes.unusable and not as_in_format_2:
         raise InputError(task.attributes.unusable)
-    check_class_vectors(task.class_names, task.class_vectors)
+    check_class_vectors(task.class_names, task.class_vectors, reads_text=reads_text)
     if data.validation_fold:
         return validation_task(task, data.validation_fold, seed=data.seed)
     return task
 
 
-def _read(config: ConfigDict, fetch_words: bool, as_in_format_2: bool) -> Task:
+def _read(
+    config: ConfigDict, fetch_words: bool, as_in_format_2: bool, reads_text: bool
+) -> Task:
     data, semantics = config.data, config.semantics
     seed = data.seed if data.test_seed < 0 else data.test_seed
-    request = Request(
-        data_root(data), data.split, seed, data.tfds, semantics.text_dim, as_in_format_2
-    )
+    request = Request(data_root(data), data.split, seed, data.tfds, semantics.text_dim)
+    request = request._replace(as_in_format_2=as_in_format_2, reads_text=reads_text)
     if data.name == ARRAYS:
         raise InputError("This run is on arrays. From Python, pass its task again.")
     if data.features and data.tfds:

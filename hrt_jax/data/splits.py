@@ -18,10 +18,12 @@ def hold_out(
     groups: Int[np.ndarray, " image"] | None,
     *,
     seed: int,
+    at_least: int = 0,
 ) -> tuple[Int[np.ndarray, " train_image"], Int[np.ndarray, " test_image"]]:
     """Train and test indices. Test has all unseen images, and a fifth of the seen.
 
-    Groups stay together. The draw does not depend on the unseen classes' images.
+    Groups stay together. The draw does not depend on the unseen classes' images. A
+    class gives `at_least` images if it can still train.
     """
     is_test = is_unseen[labels]
     rng = np.random.default_rng(seed)
@@ -29,7 +31,7 @@ def hold_out(
         if not is_unseen[label]:
             own = members if groups is None else groups[members]
             _, group_of, sizes = np.unique(own, return_inverse=True, return_counts=True)
-            is_test[members] = _pick_groups(sizes, rng)[group_of]
+            is_test[members] = _pick_groups(sizes, rng, at_least)[group_of]
     return np.flatnonzero(~is_test), np.flatnonzero(is_test)
 
 
@@ -47,15 +49,30 @@ def without_copies(task: Task) -> Task:
     return dataclasses.replace(task, train=train, test=test)
 
 
+def with_spare_images(task: Task) -> Task:
+    """A task that also trains on the test images that were drawn, if there are any."""
+    if task.spare is None or not len(task.spare):
+        return task
+    train, test = (
+        np.union1d(task.train, task.spare),
+        np.setdiff1d(task.test, task.spare),
+    )
+    return without_copies(dataclasses.replace(task, train=train, test=test, spare=None))
+
+
 def members_of(labels: Int[np.ndarray, " image"], count: int = 0) -> list[np.ndarray]:
     """For each label, the sorted indices of its images."""
     ends = np.bincount(labels, minlength=count).cumsum()
     return np.split(np.argsort(labels, kind="stable"), ends[:-1])
 
 
-def _pick_groups(sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _pick_groups(
+    sizes: np.ndarray, rng: np.random.Generator, at_least: int
+) -> np.ndarray:
     is_picked = np.zeros(len(sizes), bool)
-    room = wanted = round(HELD_OUT_SHARE * sizes.sum())
+    room = wanted = max(
+        round(HELD_OUT_SHARE * sizes.sum()), min(at_least, sizes.sum() - 1)
+    )
     order = rng.permutation(len(sizes))
     for group in order:
         if sizes[group] <= room:
@@ -113,6 +130,7 @@ def validation_task(task: Task, fold: int, *, seed: int) -> Task:
         attributes=attributes,
         is_unseen=is_unseen,
         validation_folds=(),
+        spare=None,
         groups=groups,
         photos=None if task.photos is None else task.photos[task.train],
     )

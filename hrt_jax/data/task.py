@@ -50,6 +50,12 @@ class Task:
     """Equal for copies of one photo, which never both train and test, in any class."""
     features: FeatureArrays | FeatureMaps | None = None
     parts: PartAnnotations | None = None
+    spare: Int[np.ndarray, " spare_image"] | None = None
+    """The seen classes' test images that we drew, and the user did not set aside."""
+
+    @property
+    def has_attributes(self) -> Bool[np.ndarray, " cls"]:
+        return np.array([x not in self.attributes.blank for x in self.class_names])
 
 
 class Request(NamedTuple):
@@ -63,3 +69,5 @@ class Request(NamedTuple):
     text_dim: int
     as_in_format_2: bool = False
     """Splits a user's folder as it was for the run folders of formats 1 and 2."""
+    reads_text: bool = False
+    """Whether the model reads names and descriptions, and so needs nothing else."""

@@ -14,7 +14,8 @@ from hrt_jax.evaluation.probabilities import calibration_error
 from hrt_jax.evaluation.tally import FinalTally
 from hrt_jax.experiments.inputs import inputs_of_finished_run
 from hrt_jax.features.inputs import Features
-from hrt_jax.models import Params
+from hrt_jax.models import BLEND, Params
+from hrt_jax.models.blend.blend import Blend
 from hrt_jax.runs.run_folder import RunFolder
 from hrt_jax.runs.sweep_folder import finished_run
 from hrt_jax.training.group import Group, stack
@@ -34,12 +35,16 @@ def evaluate(
     run = finished_run(workdir)
     config = checked(config or run.config())
     run.check_free_for(config)
-    params = stack([run.weights()])
+    params, vectors = run.tested_weights(), None
+    if config.model.name == BLEND:
+        blend = Blend.from_tree(params)
+        params, vectors = blend.params, blend.class_vectors()
     inputs, supply = inputs_of_finished_run(config, task, run)
     run.check_inputs(inputs.fingerprints)
     features, locating = inputs.regions(supply.centre(), run)
     group = Group([config], inputs.attribute_vectors)
-    tallies = score_test_images(Learner(group, inputs.task), features, {0: run}, params)
+    learner = Learner(group, inputs.task, vectors)
+    tallies = score_test_images(learner, features, {0: run}, stack([params]))
     if group.faults:
         raise InputError(group.faults[0])
     return results_of(run, tallies[0]) | locating

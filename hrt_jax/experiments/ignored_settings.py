@@ -10,7 +10,12 @@ from hrt_jax.config.effective import unused_fields
 from hrt_jax.data import SOURCES, Task, load_task
 from hrt_jax.data.sources import draws_test_set
 from hrt_jax.errors import InputError
-from hrt_jax.experiments.inputs import needs_attribute_vectors
+from hrt_jax.experiments.inputs import (
+    is_given_features,
+    needs_attribute_vectors,
+    reads_text,
+)
+from hrt_jax.models import BLEND
 from hrt_jax.settings import Unused
 
 
@@ -41,12 +46,21 @@ def _why_unused(
         if rule.covers(field):
             return rule.reason
     # These cost a download or a reading of the data, so they are asked only if set.
-    if field == "backbone.last_stride" and not _is_given_features(config, task):
+    if field == "backbone.last_stride" and not is_given_features(config, task):
         name = config.backbone.name
         return "" if has_last_stride(name) else f"{name} is not a ResNet"
+    has_text = reads_text(config, task)
     if field == "semantics.text_dim":
+        if has_text:
+            return "the image-text model reads the descriptions"
         transform = load_task(config, task).attributes.transform
         return "" if transform.projection else "no class is described by text"
+    if is_swept and config.model.name == BLEND:
+        if field == "model.blend.subject" and not has_text:
+            return "the features are given"
+        if field == "seed" or field.startswith(("train.", "loss.")):
+            attributes = load_task(config, task, reads_text=has_text).attributes
+            return "" if attributes.names else "without attributes, nothing is trained"
     return ""
 
 
@@ -67,7 +81,7 @@ def _unused_by_data(config: ConfigDict) -> Iterator[Unused]:
 
 def _alike_in_a_sweep(config: ConfigDict, task: Task | None) -> Iterator[Unused]:
     """Fields that a single run may set, but that would make a sweep's runs equal."""
-    if _is_given_features(config, task):
+    if is_given_features(config, task):
         yield Unused(("backbone.",), "the features are given")
     yield Unused(("train.calibrate",), "it changes no accuracy")
     if config.train.cut_after_epoch >= config.train.epochs:
@@ -76,7 +90,3 @@ def _alike_in_a_sweep(config: ConfigDict, task: Task | None) -> Iterator[Unused]
         yield Unused(
             ("seed", "train.epochs", "train.batch_size"), "closed_form is not trained"
         )
-
-
-def _is_given_features(config: ConfigDict, task: Task | None) -> bool:
-    return bool(task.features if task else config.data.features)

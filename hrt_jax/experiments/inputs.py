@@ -1,17 +1,21 @@
 """Gathers what a run is made from, and checks it against what the run began with."""
 
 import dataclasses
+import hashlib
+import json
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 from ml_collections import ConfigDict
 
+from hrt_jax.backbones.image_text import ImageText
 from hrt_jax.data import Task, data_root, load_task
 from hrt_jax.features.inputs import Features
-from hrt_jax.features.supply import Supply, supply_for
+from hrt_jax.features.supply import Supply, image_text_for, supply_for
+from hrt_jax.features.towers import IMAGE_TEXT
 from hrt_jax.io.storage import sha256_of_arrays
-from hrt_jax.models import family_of
+from hrt_jax.models import BLEND, family_of
 from hrt_jax.runs.run_folder import RunFolder
 from hrt_jax.semantics.attribute_vectors import load_attribute_vectors
 from hrt_jax.training.parts.regions import PartRegions, part_regions
@@ -24,11 +28,14 @@ class RunInputs(NamedTuple):
     parts: PartRegions | None
     fingerprints: dict[str, Any]
     """Hashes of all this, and of the images and the backbone, for run.json."""
+    image_text: ImageText | None = None
 
     @property
     def semantics(self) -> dict[str, Any]:
         """What semantics.npz holds."""
-        return {
+        texts = json.dumps(list(self.task.attributes.descriptions.values())).encode()
+        described = {"descriptions": hashlib.sha256(texts).hexdigest()}
+        return (described if self.image_text else {}) | {
             "class_names": self.task.class_names,
             "class_vectors": self.task.class_vectors,
             "is_unseen": self.task.is_unseen,
@@ -53,7 +60,8 @@ def inputs_for_training(
 ) -> tuple[RunInputs, Supply]:
     """Reads or downloads the data, the word vectors and the backbone."""
     needs_words = needs_attribute_vectors(config)
-    task = load_task(config, task, fetch_words=needs_words)
+    has_text = reads_text(config, task)
+    task = load_task(config, task, fetch_words=needs_words, reads_text=has_text)
     vectors = np.empty((len(task.attributes.names), 0), np.float32)
     if needs_words:
         source, root = config.semantics.attribute_vectors, data_root(config.data)
@@ -65,11 +73,23 @@ def inputs_of_finished_run(
     config: ConfigDict, task: Task | None, run: RunFolder
 ) -> tuple[RunInputs, Supply]:
     is_old, stored = run.predates_format_3(), run.semantics()
-    task = load_task(config, task, as_in_format_2=is_old)
+    task = load_task(
+        config, task, as_in_format_2=is_old, reads_text=reads_text(config, task)
+    )
     if is_old and task.attributes.transform.vocabulary:
         # Those releases took the components of very many descriptions in another way.
         task = dataclasses.replace(task, class_vectors=stored["class_vectors"])
     return _gather(config, task, stored["attribute_vectors"], run)
+
+
+def reads_text(config: ConfigDict, task: Task | None) -> bool:
+    """Whether the run has an image-text model, which given features leave no use."""
+    is_named = config.model.name == BLEND and config.image_text.name
+    return bool(is_named and not is_given_features(config, task))
+
+
+def is_given_features(config: ConfigDict, task: Task | None) -> bool:
+    return bool(task.features if task else config.data.features)
 
 
 def needs_attribute_vectors(config: ConfigDict) -> bool:
@@ -82,7 +102,10 @@ def _gather(
 ) -> tuple[RunInputs, Supply]:
     class_vectors = run.as_started("class_vectors", task.class_vectors)
     task = dataclasses.replace(task, class_vectors=class_vectors)
-    supply = supply_for(config, task, run.backbone_recipe())
+    image_text = None
+    if reads_text(config, task):
+        image_text = image_text_for(config, run.recipe(IMAGE_TEXT))
+    supply = supply_for(config, task, run.recipe(), image_text)
     parts = part_regions(config, task, supply.fingerprints)
     groups = [] if task.groups is None else [task.groups]
     fingerprints = supply.fingerprints | {
@@ -90,6 +113,8 @@ def _gather(
         "class_vectors": sha256_of_arrays(class_vectors),
         "attribute_vectors": sha256_of_arrays(attribute_vectors),
     }
+    if config.model.name == BLEND:
+        fingerprints[IMAGE_TEXT] = image_text.recipe if image_text else {}
     if parts:
         fingerprints["parts"] = parts.fingerprint
-    return RunInputs(task, attribute_vectors, parts, fingerprints), supply
+    return RunInputs(task, attribute_vectors, parts, fingerprints, image_text), supply

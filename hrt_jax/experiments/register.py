@@ -4,6 +4,7 @@ docs/extending.md has an example of each.
 """
 
 import functools
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
@@ -14,6 +15,7 @@ from hrt_jax.config.fields import COMMON
 from hrt_jax.data.sources import SOURCES, Source
 from hrt_jax.errors import InputError
 from hrt_jax.models import MODELS, Model, Params, family
+from hrt_jax.models.blend import sources
 from hrt_jax.models.hrt.routings import ROUTINGS, Routing
 from hrt_jax.settings import Setting, Settings, require_choice
 
@@ -102,6 +104,19 @@ def register_backbone(
         BACKBONES.add(name, functools.partial(user_backbone, name, load, preprocessing))
 
     return _decorator(add)
+
+
+def register_source(
+    name: str, *, is_text: bool = False
+) -> Callable[[Function], Function]:
+    """Registers `describe(facts) -> vectors` for `model.blend.sources`.
+
+    With `is_text`, the vectors are those of `facts.encode`, and are also matched with
+    the images directly.
+    """
+    if not re.fullmatch(r"\w+", name) or name in (sources.PHOTOS, sources.ATTENTION):
+        raise InputError(f"A source cannot be named {name}. Use one word of your own.")
+    return _decorator(lambda x: sources.SOURCES.add(name, sources.Source(x, is_text)))
 
 
 def _decorator(add: Callable[[Any], None]) -> Callable[[Function], Function]:

@@ -14,6 +14,7 @@ from hrt_jax.evaluation.tally import across_images
 from hrt_jax.features.image_files import UnreadableImages
 from hrt_jax.features.inputs import Features
 from hrt_jax.inference import new_classes
+from hrt_jax.inference.candidates import candidates, described_vector, table_candidates
 from hrt_jax.inference.trained_run import TrainedRun
 from hrt_jax.io.outputs import require_replaceable, write_output
 from hrt_jax.io.progress import note
@@ -55,10 +56,10 @@ def retrieve(
     if grid and grid.suffix.lower() not in _GRID_FORMATS:
         raise InputError(f"--grid takes a name that ends in .png, not {grid}.")
 
-    config, semantics = run.config, run.semantics
+    config, semantics, own = run.config, run.semantics, candidates(run, None)
     if classes:
-        table, vectors = new_classes.read_classes(config, semantics, classes)
-        titles = list(table.names)
+        found = new_classes.read_classes(config, semantics, classes)
+        titles, vectors, *_ = table_candidates(run, found)
         if name:
             fix = "Name one of its rows."
             rows = match_names(
@@ -66,10 +67,13 @@ def retrieve(
             )
             titles, vectors = [titles[rows[0]]], vectors[rows]
     elif name:
-        titles, vectors = [name], new_classes.known_class(semantics, name)
+        titles, vectors = (
+            [name],
+            own.vectors[[new_classes.known_class(semantics, name)]],
+        )
     else:
         cells = {key: str(value) for key, value in (attributes or {}).items()}
-        vectors = new_classes.described_class(config, semantics, cells, description)
+        vectors = described_vector(run, cells, description)
         said = [*(f"{key}={value}" for key, value in cells.items()), description]
         titles = [", ".join(filter(None, said))]
 
@@ -79,8 +83,7 @@ def retrieve(
         raise InputError(f"A grid holds at most {MAX_PICTURES} images. Lower --top.")
     paths, grids = _readable_grids(run, paths, on_fault)
     features = Features(lambda x: run.regions(grids[x]), np.arange(len(grids)))
-    seen = semantics["class_vectors"][~semantics["is_unseen"]]
-    vectors = np.concatenate([vectors, seen])
+    vectors = np.concatenate([vectors, own.vectors[~own.is_unseen]])
     scorer = run.scorer(vectors, config.train.batch_size)
     is_seen = np.arange(len(vectors)) >= len(titles)
     scores = np.concatenate(
@@ -93,9 +96,9 @@ def retrieve(
         raise InputError(NOT_FINITE)
     rankings = {
         title: [
-            (paths[x], float(own[x])) for x in np.argsort(-own, kind="stable")[:top]
+            (paths[x], float(fit[x])) for x in np.argsort(-fit, kind="stable")[:top]
         ]
-        for title, own in zip(titles, scores.T, strict=True)
+        for title, fit in zip(titles, scores.T, strict=True)
     }
     if grid:
         content = io.BytesIO()

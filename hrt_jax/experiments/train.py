@@ -12,6 +12,7 @@ from hrt_jax.config.base import checked
 from hrt_jax.data import Task
 from hrt_jax.data.sources import ARRAYS
 from hrt_jax.errors import InputError
+from hrt_jax.experiments.blend import learn_blend
 from hrt_jax.experiments.evaluate import Results, results_of, score_test_images
 from hrt_jax.experiments.ignored_settings import require_used
 from hrt_jax.experiments.inputs import RunInputs, inputs_for_training
@@ -19,10 +20,11 @@ from hrt_jax.features.inputs import Features
 from hrt_jax.features.supply import Views, views_of
 from hrt_jax.inference.trained_run import TrainedRun
 from hrt_jax.io.progress import note
-from hrt_jax.models import Params
+from hrt_jax.models import BLEND, Params
 from hrt_jax.report.run_report import write_report
 from hrt_jax.runs.run_folder import RunFolder
-from hrt_jax.training.group import Group, member
+from hrt_jax.training.blend.attention import Diverged
+from hrt_jax.training.group import Group, member, stack
 from hrt_jax.training.hooks import Hook
 from hrt_jax.training.learner import Learner
 from hrt_jax.training.loop import Runs
@@ -110,7 +112,19 @@ def _finish(
             run.write_locator(inputs.parts.fit_locator(grids))
     features, locating = inputs.regions(grids, runs[0])
     training = [features.take(task.train)] if inputs.parts else views.training
-    if (params := _learn(learner, training, runs)) is None:
+    group = learner.group
+    if group.config.model.name == BLEND:
+        try:
+            blend = learn_blend(
+                group.config, task, features, inputs.image_text, runs[0], group.on_epoch
+            )
+        except Diverged as error:
+            group.faults[0] = str(error)
+            return
+        learner = Learner(group, task, blend.class_vectors())
+        params = stack([blend.params])
+        del blend
+    elif (params := _learn(learner, training, runs)) is None:
         return
     for number, tally in score_test_images(learner, features, runs, params).items():
         run = runs[number]

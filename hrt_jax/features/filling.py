@@ -27,6 +27,7 @@ def stored_features(
     name: str,
     recipe: dict[str, Any],
     check: Callable[[Sequence[ImageFile]], None] = lambda missing: None,
+    unit: str = "image",
 ) -> Features:
     """Returns the features of `images`. `produce` computes those not yet stored."""
 
@@ -54,8 +55,8 @@ def stored_features(
             if jax.process_count() > 1:
                 store = open_store(folder / f"share-{jax.process_index()}")
             rows = _check_disk_space(iter(produce(own)), len(missing), folder)
-            title = f"Extracting the {recipe['view']} view"
-            with progress_bar(title, rows, total=len(own), unit="image") as bar:
+            title = f"{Path(name).name}, {recipe['view']} view"
+            with progress_bar(title, rows, total=len(own), unit=unit) as bar:
                 store.add(own, bar)
         gather()
         return open_store().select(images)

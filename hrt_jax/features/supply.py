@@ -9,14 +9,15 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from hrt_jax.backbones import Backbone, load_backbone
-from hrt_jax.backbones.backbone import BACKBONES
+from hrt_jax.backbones.backbone import BACKBONES, precision_of, usable_precision
+from hrt_jax.backbones.image_text import ImageText
 from hrt_jax.data.task import FeatureArrays, FeatureMaps, Task
 from hrt_jax.errors import InputError
-from hrt_jax.features.extraction import extract_features
 from hrt_jax.features.feature_maps import import_feature_maps
 from hrt_jax.features.image_files import identify
 from hrt_jax.features.inputs import Features, Row
 from hrt_jax.features.store import Recipe, default_folder, stored_recipe
+from hrt_jax.features.towers import IMAGE_TEXT, Towers
 from hrt_jax.io.storage import sha256, sha256_of_arrays
 from hrt_jax.settings import require_choice
 
@@ -39,13 +40,21 @@ class Views(NamedTuple):
     """Each view of the training images."""
 
 
-def supply_for(config: ConfigDict, task: Task, started: Recipe | None = None) -> Supply:
+def supply_for(
+    config: ConfigDict,
+    task: Task,
+    started: Recipe | None = None,
+    image_text: ImageText | None = None,
+) -> Supply:
     """The source of a task's features. `started` is as in `backbone_for`."""
     if isinstance(task.features, FeatureArrays):
         return _from_arrays(task.features, np.array(task.images))
     if isinstance(task.features, FeatureMaps):
         return _from_maps(config, task.features, np.array(task.images))
-    return from_images(config, task.images, started)
+    # A backbone's features serve only to learn from photos.
+    return from_images(
+        config, task.images, started, image_text, needs_backbone=len(task.train) > 0
+    )
 
 
 def views_of(supply: Supply, training: np.ndarray, *, second_view: bool) -> Views:
@@ -67,6 +76,8 @@ def backbone_for(settings: ConfigDict, started: Recipe | None = None) -> Backbon
     Where the config allows bfloat16, a run or a `features.dir` keeps the precision that
     it began with, so that features of two precisions never mix on other hardware.
     """
+    if not settings.name:
+        raise InputError("backbone.name is empty, and no image-text model is in use.")
     if started and "code_sha256" in started:  # Or its name would be sought on the hub.
         require_choice("backbone.name", settings.name, BACKBONES)
     backbone = load_backbone(**settings)
@@ -75,27 +86,41 @@ def backbone_for(settings: ConfigDict, started: Recipe | None = None) -> Backbon
     return backbone
 
 
-def from_images(
-    config: ConfigDict, paths: Sequence[Path], started: Recipe | None = None
-) -> Supply:
+def image_text_for(config: ConfigDict, started: Recipe | None = None) -> ImageText:
+    """The model that `config.image_text` names, at a precision as in `backbone_for`."""
     if not started and config.features.dir:
-        started = stored_recipe(Path(config.features.dir, "centre"))
-    backbone, images = backbone_for(config.backbone, started), identify(paths)
-    folder = Path(config.features.dir or default_folder(backbone.recipe))
+        started = stored_recipe(Path(config.features.dir, IMAGE_TEXT, "centre"))
+    precision = usable_precision(config.backbone.bfloat16)
+    if started and config.backbone.bfloat16:
+        precision = precision_of(started)
+    return ImageText(config.image_text.name, precision)
+
+
+def from_images(
+    config: ConfigDict,
+    paths: Sequence[Path],
+    started: Recipe | None = None,
+    image_text: ImageText | None = None,
+    *,
+    needs_backbone: bool = True,
+) -> Supply:
+    folder = Path(config.features.dir) if config.features.dir else None
+    if not started and folder:
+        started = stored_recipe(folder / "centre")
+    backbone, images = None, identify(paths)
+    if not image_text or (config.backbone.name and needs_backbone):
+        backbone = backbone_for(config.backbone, started)
+    towers = Towers(backbone, image_text and image_text.image_tower())
 
     def extract(positions: Sequence[int] | np.ndarray, augmented: bool) -> Features:
-        return extract_features(
-            [images[position] for position in positions],
-            backbone,
-            folder=folder,
-            augmented=augmented,
-            batch_size=config.compute.extraction_batch_size,
-        )
+        chosen = [images[position] for position in positions]
+        batch_size = config.compute.extraction_batch_size
+        return towers.extract(chosen, folder, batch_size, augmented=augmented)
 
     digest = sha256_of_arrays([image.sha256 for image in images])
     return Supply(
-        {"backbone": backbone.recipe, "images": digest},
-        folder,
+        {"backbone": backbone.recipe if backbone else {}, "images": digest},
+        folder or default_folder(next(filter(None, towers)).recipe),
         lambda: extract(range(len(images)), augmented=False),
         lambda positions: extract(positions, augmented=True),
     )

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,14 +15,14 @@ from hrt_jax.data.part_annotations import part_names
 from hrt_jax.errors import InputError
 from hrt_jax.evaluation.metrics import add_gamma
 from hrt_jax.features.inputs import Row
+from hrt_jax.inference.candidates import Candidates, candidates
 from hrt_jax.inference.predict import (
-    Candidates,
     Prediction,
-    candidates,
     ranked,
     run_model,
 )
 from hrt_jax.inference.trained_run import TrainedRun
+from hrt_jax.models.blend.sources import ATTENTION
 from hrt_jax.models.records import Reasons
 
 
@@ -49,6 +49,8 @@ class Explanation(NamedTuple):
     """Those that speak most for the first class come first."""
     whole_image: float = 0.0
     gamma: float = 0.0
+    sources: Mapping[str, float] = {}
+    """For a blend, `whole_image` split by source."""
 
 
 def explain(
@@ -99,15 +101,31 @@ def _explanation(
     prediction = ranked(run, among, path, scores, top and max(top, 2))
     if prediction.fault:
         return Explanation(prediction)
-    terms = _terms(run, grid, reasons, among.vectors[pair])
+    terms = _terms(run, grid, reasons, among.attributes[pair])
     first, second = among.is_unseen[pair].tolist()
+    whole_image = float(reasons.whole_image[0] - reasons.whole_image[1])
     return Explanation(
         prediction,
         tuple(add_gamma(scores, run.gamma, among.is_unseen)[pair].tolist()),
         sorted(terms, key=lambda term: -term.margin),
-        whole_image=float(reasons.whole_image[0] - reasons.whole_image[1]),
+        whole_image,
         gamma=run.gamma * (first - second),
+        sources=_sources(run, among, pair, reasons),
     )
+
+
+def _sources(
+    run: TrainedRun, among: Candidates, pair: np.ndarray, reasons: Reasons
+) -> dict[str, float]:
+    if not (run.blend and among.query):
+        return {}
+    query, margins = among.query.take(pair), {}
+    for source in run.blend.sources:
+        first, second = run.blend.class_vectors(query, [source])
+        margins[source] = float((first - second) @ reasons.image_vectors)
+    if ATTENTION in margins:  # Its attributes are listed by themselves.
+        margins[ATTENTION] -= float(np.subtract(*reasons.terms).sum())
+    return margins
 
 
 def _terms(

@@ -4,9 +4,10 @@ import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from ml_collections import ConfigDict
 
 from hrt_jax.data import data_root
@@ -26,12 +27,19 @@ from hrt_jax.semantics.tables.columns import Column
 from hrt_jax.semantics.tables.evidence import unusable_rows
 from hrt_jax.semantics.tables.magnitudes import check_magnitudes
 from hrt_jax.semantics.tables.scales import Scales
-from hrt_jax.semantics.tables.table import ClassTable, read_class_table
+from hrt_jax.semantics.tables.table import ClassTable, read_class_table, table_of_names
 from hrt_jax.semantics.tables.transform import Transform
 
 Semantics = Mapping[str, np.ndarray]
 """A run's semantics.npz."""
 Vectors = Float[np.ndarray, "cls attr"]
+_QUERY = Path("--attribute")
+
+
+class NewClasses(NamedTuple):
+    table: ClassTable
+    vectors: Vectors
+    has_attributes: Bool[np.ndarray, " cls"]
 
 
 def embed_classes(
@@ -39,29 +47,42 @@ def embed_classes(
 ) -> dict[str, Float[np.ndarray, " attr"]]:
     """Each class of a table as a vector, by the transform that the run has fitted."""
     run = finished_run(workdir)
-    classes, vectors = read_classes(run.config(), run.semantics(), table)
+    classes, vectors, _ = read_classes(run.config(), run.semantics(), table)
     return dict(zip(classes.names, vectors, strict=True))
 
 
 def read_classes(
     config: ConfigDict, semantics: Semantics, path: str | Path
-) -> tuple[ClassTable, Vectors]:
+) -> NewClasses:
     table = read_class_table(
         Path(os.path.expanduser(path)),
         classes=semantics["class_names"].tolist(),
         attributes=_titles(semantics),
+        names_suffice=reads_text(semantics),
     )
-    vectors = _table_vectors(config, semantics, table)
-    check_class_vectors(table.names, vectors)
-    return table, vectors
+    classes = _classes_of(config, semantics, table)
+    check_class_vectors(table.names, classes.vectors, reads_text=reads_text(semantics))
+    return classes
 
 
-def _table_vectors(
+def reads_text(semantics: Semantics) -> bool:
+    """Whether an image-text model reads the run's names and descriptions."""
+    return "descriptions" in semantics
+
+
+def _classes_of(
     config: ConfigDict, semantics: Semantics, table: ClassTable
-) -> Vectors:
+) -> NewClasses:
     """A table's rows as class vectors on the run's scale. Columns match by name."""
+    everyone, width = np.ones(len(table.names), bool), len(semantics["attribute_names"])
     if _by_names(semantics):
-        return _embed_names(config, semantics, table.names)
+        return NewClasses(table, _embed_names(config, semantics, table.names), everyone)
+    known = set(map(bare_key, _titles(semantics)))
+    unknown = [x.name for x in table.columns if bare_key(x.name) not in known]
+    has_text = reads_text(semantics)
+    if has_text and len(unknown) == len(table.columns):
+        _note_unused(table, unknown)
+        return NewClasses(table, np.zeros((len(everyone), width), "f4"), ~everyone)
     transform, trained = Transform.from_arrays(semantics), semantics["class_vectors"]
     is_seen = ~semantics["is_unseen"]
     if transform.scales or transform.vocabulary:
@@ -73,32 +94,36 @@ def _table_vectors(
         blank = np.full(len(names), "")
         scales = Scales(names, blank, blank, seen.min(0), seen.max(0), seen.mean(0))
         vectors = scales.filled(scales.values(table, quiet=False)).astype(np.float32)
-    known = set(map(bare_key, _titles(semantics)))
-    unknown = [x.name for x in table.columns if bare_key(x.name) not in known]
-    if any(table.descriptions) and not transform.vocabulary:
+    if any(table.descriptions) and not (transform.vocabulary or has_text):
         unknown.append("description")
         table = dataclasses.replace(table, descriptions=())
-    if unknown:
-        note(f"{table.path.name}: the run does not use the columns {listing(unknown)}")
+    _note_unused(table, unknown)
     label_of = {bare_key(x): y for y, x in enumerate(semantics["class_names"].tolist())}
     keys = enumerate(map(bare_key, table.names))
     labels = {row: label_of[key] for row, key in keys if key in label_of}
     rows = range(len(table.names))
     has_photos = np.array([row in labels and is_seen[labels[row]] for row in rows])
-    if fault := unusable_rows(table, rows, has_photos, scales, transform.vocabulary):
+    fault = unusable_rows(table, rows, has_photos, scales, transform.vocabulary)
+    if fault and not has_text:
         raise InputError(fault)
     if scales:
         check_magnitudes(table, scales, {x: trained[y] for x, y in labels.items()})
-    return vectors
+    is_given = scales.has_value(table) if scales and has_text else everyone
+    return NewClasses(table, vectors, is_given)
 
 
-def known_class(semantics: Semantics, name: str) -> Vectors:
+def _note_unused(table: ClassTable, columns: Sequence[str]) -> None:
+    if columns:
+        note(f"{table.path.name}: the run does not use the columns {listing(columns)}")
+
+
+def known_class(semantics: Semantics, name: str) -> int:
+    """Its number among the run's classes."""
     names = semantics["class_names"].tolist()
     fix = "Describe a new class by --classes, --attribute or --description."
     if _by_names(semantics):
         fix = "For a new name, use --description."
-    rows = match_names([name], names, problem="The run has no class", fix=fix)
-    return semantics["class_vectors"][rows]
+    return match_names([name], names, problem="The run has no class", fix=fix)[0]
 
 
 def described_class(
@@ -106,14 +131,14 @@ def described_class(
     semantics: Semantics,
     attributes: Mapping[str, str],
     description: str,
-) -> Vectors:
-    """One class vector from some attributes or a text. The rest counts as unknown."""
+) -> NewClasses:
+    """One class from some attributes or a text. The rest counts as unknown."""
     transform = Transform.from_arrays(semantics)
     if description and not attributes and _by_names(semantics):
-        return _embed_names(config, semantics, [description])
+        return _classes_of(config, semantics, table_of_names(_QUERY, [description]))
     if _by_names(semantics):
         raise InputError("This run knows classes by their names. Use --description.")
-    if description and not transform.vocabulary:
+    if description and not (transform.vocabulary or reads_text(semantics)):
         raise InputError("This run learned from no descriptions. Use --attribute.")
     if (
         transform.vocabulary
@@ -130,18 +155,16 @@ def described_class(
         attributes, titles, problem="The run has no attribute", fix=fix
     )
     cells = dict(zip(positions, attributes.values(), strict=True))
-    place = Path("--attribute")
     columns = tuple(
-        Column(title, [read_cell(cells.get(index, ""))], place, [1], {"."})
+        Column(title, [read_cell(cells.get(index, ""))], _QUERY, [1], {"."})
         for index, title in enumerate(titles)
     )
     if transform.scales:
         for column in columns:
             _check_words(column, transform.scales)
-    table = ClassTable(
-        place, (1,), ("query",), "class", (None,), columns, (description,)
-    )
-    return _table_vectors(config, semantics, table)
+    name = "" if reads_text(semantics) else "query"  # Or it would be read.
+    table = ClassTable(_QUERY, (1,), (name,), "class", (None,), columns, (description,))
+    return _classes_of(config, semantics, table)
 
 
 def _embed_names(
@@ -163,7 +186,7 @@ def _embed_names(
 
 
 def _by_names(semantics: Semantics) -> bool:
-    return semantics["attribute_names"][0].startswith(NAME_DIMENSION)
+    return any(x.startswith(NAME_DIMENSION) for x in semantics["attribute_names"][:1])
 
 
 def _titles(semantics: Semantics) -> list[str]:

@@ -6,16 +6,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from hrt_jax.data.image_folders import Images, named_images
 from hrt_jax.evaluation.metrics import add_gamma
 from hrt_jax.evaluation.probabilities import probabilities
 from hrt_jax.evaluation.scoring import Select, class_scores
 from hrt_jax.features.inputs import Row
-from hrt_jax.inference import new_classes
+from hrt_jax.inference.candidates import Candidates, candidates
 from hrt_jax.inference.trained_run import TrainedRun
-from hrt_jax.semantics.names import bare_key
 
 
 class Prediction(NamedTuple):
@@ -25,14 +24,6 @@ class Prediction(NamedTuple):
     probabilities: list[float]
     fault: str = ""
     """Why it cannot be read."""
-
-
-class Candidates(NamedTuple):
-    """The classes to choose among."""
-
-    names: list[str]
-    vectors: Float[np.ndarray, "cls attr"]
-    is_unseen: Bool[np.ndarray, " cls"]
 
 
 def predict(
@@ -51,24 +42,6 @@ def predict(
         else ranked(run, among, path, scores, top)
         for path, scores in zip(paths, outputs, strict=True)
     )
-
-
-def candidates(run: TrainedRun, classes: str | Path | None) -> Candidates:
-    """The run's classes, or a table's. A row is seen if a seen class has its name."""
-    names, is_unseen = run.class_names, run.semantics["is_unseen"]
-    if classes is None:
-        return Candidates(names, run.semantics["class_vectors"], is_unseen)
-    table, vectors = new_classes.read_classes(run.config, run.semantics, classes)
-    seen = set(map(bare_key, itertools.compress(names, ~is_unseen)))
-    is_new = np.array([bare_key(name) not in seen for name in table.names])
-    for index in np.flatnonzero(is_new).tolist():
-        if table.is_unseen[index] is False:
-            raise table.fault(
-                index,
-                f"split is seen, but the run saw no class {table.names[index]}. Spell "
-                "it as in training, or write unseen.",
-            )
-    return Candidates(list(table.names), vectors, is_new)
 
 
 def run_model(

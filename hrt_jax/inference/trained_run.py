@@ -9,21 +9,19 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from hrt_jax.backbones import Backbone
+from hrt_jax.backbones.image_text import ImageText
 from hrt_jax.config.base import checked, with_changes
 from hrt_jax.config.effective import effective
 from hrt_jax.errors import InputError
 from hrt_jax.evaluation.scoring import Scorer, Select, class_scores
-from hrt_jax.features.extraction import (
-    extract_features,
-    images_at_once,
-    stream_features,
-)
+from hrt_jax.features.extraction import images_at_once
 from hrt_jax.features.image_files import identify
 from hrt_jax.features.inputs import Features, Row
 from hrt_jax.features.parts import pool
-from hrt_jax.features.supply import backbone_for
-from hrt_jax.models import MODELS, Params
+from hrt_jax.features.supply import backbone_for, image_text_for
+from hrt_jax.features.towers import IMAGE_TEXT, Towers
+from hrt_jax.models import BLEND, MODELS, Params
+from hrt_jax.models.blend.blend import Blend
 from hrt_jax.runs.sweep_folder import finished_run
 from hrt_jax.semantics.normalization import normalize
 
@@ -42,7 +40,11 @@ class TrainedRun:
         self.config = effective(config)
         """The fields that affect this run."""
         self.semantics = self.folder.semantics()
-        self.params: Params = jax.device_put(self.folder.weights())
+        weights = self.folder.weights()
+        self.blend = Blend.from_tree(weights) if config.model.name == BLEND else None
+        self.params: Params = jax.device_put(
+            self.blend.params if self.blend else weights
+        )
         self.gamma, self.temperatures = self.folder.calibration()
         vectors = self.semantics["attribute_vectors"]
         self.model = MODELS[config.model.name](config, vectors)
@@ -66,11 +68,23 @@ class TrainedRun:
         batch_size: int,
         select: Select = class_scores,
     ) -> Scorer:
-        """The run's model among these classes, whose vectors it normalises."""
-        seen = self.semantics["class_vectors"][~self.semantics["is_unseen"]]
-        vectors = normalize(class_vectors, seen, self.config.semantics)
+        """The run's model among these classes, whose vectors it normalises.
+
+        A blend takes those of `Blend.class_vectors`, as they are.
+        """
+        if not self.blend:
+            seen = self.semantics["class_vectors"][~self.semantics["is_unseen"]]
+            class_vectors = normalize(class_vectors, seen, self.config.semantics)
         precision = self.config.compute.matmul_precision
-        return Scorer(self.model, vectors, batch_size, precision, select)
+        return Scorer(self.model, class_vectors, batch_size, precision, select)
+
+    def image_text(self) -> ImageText | None:
+        """The run's image-text model, if it has one."""
+        if not (recipe := self.folder.recipe(IMAGE_TEXT)):
+            return None
+        model = image_text_for(self.config, recipe)
+        self.folder.check_inputs({IMAGE_TEXT: model.recipe})
+        return model
 
     def batch_size(self, count: int) -> int:
         """How many of `count` new images go through the backbone together."""
@@ -78,17 +92,16 @@ class TrainedRun:
 
     def stream_grids(self, images: Sequence[Path]) -> Iterator[Row | str]:
         """Each image's features, or why it cannot be read. Nothing is stored."""
-        return stream_features(images, self._backbone, self.batch_size(len(images)))
+        return self._towers.stream(images, self.batch_size(len(images)))
 
     def stored_grids(self, images: Sequence[Path]) -> Features:
         """Each image's features, read from the store or extracted into it."""
         folder = Path(self.config.features.dir)
-        return extract_features(
+        return self._towers.extract(
             identify(images),
-            self._backbone,
             # Where the run has moved away from its folder, the cache serves.
-            folder=folder if self.config.features.dir and folder.exists() else None,
-            batch_size=self.config.compute.extraction_batch_size,
+            folder if self.config.features.dir and folder.exists() else None,
+            self.config.compute.extraction_batch_size,
         )
 
     def regions(self, grid: Row) -> Row:
@@ -109,12 +122,14 @@ class TrainedRun:
         return jax.device_put(self.folder.locator())
 
     @functools.cached_property
-    def _backbone(self) -> Backbone:
-        if not (recipe := self.folder.backbone_recipe()):
+    def _towers(self) -> Towers:
+        recipe, image_text, backbone = self.folder.recipe(), self.image_text(), None
+        if not recipe and not image_text:
             raise InputError(
                 f"The run in {self.folder.path} trained on given features, and has no "
                 "backbone to read images with."
             )
-        backbone = backbone_for(self.config.backbone, recipe)
-        self.folder.check_inputs({"backbone": backbone.recipe})
-        return backbone
+        if recipe:
+            backbone = backbone_for(self.config.backbone, recipe)
+            self.folder.check_inputs({"backbone": backbone.recipe})
+        return Towers(backbone, image_text and image_text.image_tower())

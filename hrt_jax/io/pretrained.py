@@ -1,21 +1,64 @@
 """A pretrained model's files, from the Hugging Face hub or from a folder."""
 
+import contextlib
+import functools
 import json
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import huggingface_hub
 import numpy as np
-import safetensors.numpy
 from huggingface_hub.errors import HFValidationError
+from safetensors import safe_open
 
 from hrt_jax.errors import InputError
 from hrt_jax.io.storage import reading, sha256
 
+_WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
 
-class Checkpoint(NamedTuple):
-    tensors: dict[str, np.ndarray]
-    sha256: str
+
+class Tensors(Mapping[str, np.ndarray]):
+    """A checkpoint's tensors in float32. Each is read when it is asked for."""
+
+    def __init__(self, paths: Sequence[Path], fix: str):
+        self._fix, self._paths = fix, {}
+        for path in paths:
+            with reading(path, fix), safe_open(path, "np") as file:
+                self._paths |= dict.fromkeys(file.keys(), path)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        with self._open(name) as file:
+            return np.asarray(file.get_tensor(name), np.float32)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._paths)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._paths
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def rows(self, name: str, indices: np.ndarray) -> np.ndarray:
+        """`self[name][indices]`, without reading the other rows."""
+        wanted, places = np.unique(indices, return_inverse=True)
+        with self._open(name) as file:
+            table = file.get_slice(name)
+            rows = [table[index : index + 1] for index in wanted.tolist()]
+        return np.concatenate(rows).astype(np.float32)[places]
+
+    @contextlib.contextmanager
+    def _open(self, name: str) -> Iterator[Any]:
+        # Each time anew, since an open file keeps all that was read in memory.
+        path = self._paths[name]
+        with reading(path, self._fix), safe_open(path, "np") as file:
+            yield file
+
+
+@functools.cache
+def _sha256_of_version(path: Path, size: int, changed: int) -> str:
+    return sha256(path)
 
 
 class Pretrained(NamedTuple):
@@ -29,16 +72,33 @@ class Pretrained(NamedTuple):
         files = " and ".join(self.files)
         return f"{self.field} takes a hub name, or a folder with {files}."
 
-    def config(self) -> dict[str, Any]:
-        """The parsed config.json. It does not download the weights."""
-        with reading(path := self.locate("config.json"), self.fix):
+    def config(self, file: str = "config.json") -> dict[str, Any]:
+        """One of its JSON files, parsed. It does not download the weights."""
+        with reading(path := self.locate(file), self.fix):
             return dict(json.loads(path.read_bytes()))
 
-    def checkpoint(self) -> Checkpoint:
-        with reading(path := self.locate("model.safetensors"), self.fix):
-            tensors = safetensors.numpy.load_file(path)
-        tensors = {key: np.asarray(x, np.float32) for key, x in tensors.items()}
-        return Checkpoint(tensors, sha256(path))
+    def tensors(self) -> Tensors:
+        return Tensors(self._weight_files(), self.fix)
+
+    def weights_sha256(self) -> str:
+        """That of the weights' file or, joined, those of its shards."""
+        digests = []
+        for path in self._weight_files():
+            with reading(path, self.fix):
+                status = path.stat()
+            digests.append(_sha256_of_version(path, status.st_size, status.st_ctime_ns))
+        return "+".join(digests)
+
+    def _weight_files(self) -> list[Path]:
+        try:
+            with reading(path := self.locate(_WEIGHTS), self.fix):
+                return [path]
+        except InputError as error:  # A large checkpoint comes in shards.
+            try:
+                shards = set(self.config(_INDEX)["weight_map"].values())
+            except (InputError, KeyError):
+                raise error from None
+        return [self.locate(shard) for shard in sorted(shards)]
 
     def locate(self, file: str) -> Path:
         name = self.name

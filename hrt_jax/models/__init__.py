@@ -2,6 +2,7 @@
 
 from ml_collections import ConfigDict
 
+from hrt_jax.models.blend.family import BLEND, BLEND_FAMILY
 from hrt_jax.models.closed_form.family import CLOSED_FORM_FAMILY
 from hrt_jax.models.family import Build, Family
 from hrt_jax.models.hrt.decoder import Decoder
@@ -9,6 +10,7 @@ from hrt_jax.models.hrt.encoder import AttributeRouting, PatchRouting
 from hrt_jax.models.hrt.family import DAZLE_FAMILY, HRT_FAMILY
 from hrt_jax.models.hrt.model import HRT, HrtOutputs
 from hrt_jax.models.hrt_plus.attention import AttributeAttention
+from hrt_jax.models.hrt_plus.attention_family import ATTENTION_FAMILY
 from hrt_jax.models.hrt_plus.family import HRT_PLUS_FAMILY
 from hrt_jax.models.records import Classes, Inputs, Model, Params, Reasons, Scores
 from hrt_jax.models.s2ga.family import S2GA_FAMILY
@@ -22,6 +24,8 @@ MODELS: Registry[Build] = Registry(
         "s2ga": S2GA_FAMILY,
         "dazle": DAZLE_FAMILY,
         "closed_form": CLOSED_FORM_FAMILY,
+        "attention": ATTENTION_FAMILY,
+        BLEND: BLEND_FAMILY,
     }
 )
 """What `model.name` can be. An entry that is a bare function declares no settings."""
@@ -33,6 +37,7 @@ def family_of(config: ConfigDict) -> Family | None:
 
 
 __all__ = [
+    "BLEND",
     "HRT",
     "MODELS",
     "S2GA",

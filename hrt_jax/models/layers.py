@@ -1,6 +1,7 @@
 """Small pieces that the models share."""
 
 from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -14,6 +15,11 @@ def unit_length(vectors: Float[Array, "*any dim"]) -> Float[Array, "*any dim"]:
     """Scales each vector to length 1. A zero vector stays zero."""
     squares = (vectors**2).sum(axis=-1, keepdims=True)
     return vectors * jax.lax.rsqrt(jnp.maximum(squares, 1e-24))
+
+
+def unit(vectors: Any) -> Any:
+    """`unit_length` for NumPy's arrays as well as JAX's."""
+    return vectors / ((vectors**2).sum(axis=-1, keepdims=True) + 1e-20) ** 0.5
 
 
 def random_unit_vectors(key: Array, shape: tuple[int, ...]) -> Array:

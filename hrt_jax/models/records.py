@@ -36,6 +36,8 @@ class Reasons(NamedTuple):
     """Where the terms are attributes."""
     region_weights: Float[Array, "batch region"] | None = None
     """Where they are regions."""
+    image_vectors: Float[Array, "batch width"] | None = None
+    """The blend's, by which its scores can be split by source."""
 
 
 def no_reasons(

@@ -14,6 +14,7 @@ from hrt_jax.inference.explain import Explanation, explain
 from hrt_jax.inference.predict import Prediction
 from hrt_jax.inference.trained_run import TrainedRun
 from hrt_jax.io.outputs import require_replaceable, write_output
+from hrt_jax.report.findings import source_title
 from hrt_jax.report.pages import data_url, render_page
 
 MAX_IMAGES = 1000
@@ -71,6 +72,7 @@ def card(run: TrainedRun, explanation: Explanation, truth: str = "") -> dict[str
         "listed": listed,
         "others": (len(terms) - len(shown), sum(x.margin for x in terms) - listed),
         "whole_image": explanation.whole_image,
+        "sources": {source_title(x): y for x, y in explanation.sources.items()},
         "gamma": explanation.gamma,
         "scores": explanation.scores,
     }

@@ -11,12 +11,13 @@ from hrt_jax.data.splits import members_of
 from hrt_jax.evaluation.calibration import margins_of, seen_unseen_curve
 from hrt_jax.evaluation.metrics import TITLES, Leaders
 from hrt_jax.features.inputs import Features
+from hrt_jax.inference.candidates import candidates
 from hrt_jax.inference.explain import explain_grids
-from hrt_jax.inference.predict import candidates
 from hrt_jax.inference.trained_run import TrainedRun
 from hrt_jax.io.storage import atomic_write
 from hrt_jax.report import plots
 from hrt_jax.report.explanation_page import CLASSES, card
+from hrt_jax.report.findings import describe_blend
 from hrt_jax.report.pages import render_page
 
 WEAKEST, CONFUSIONS = 10, 3
@@ -42,7 +43,7 @@ def write_report(
     predictions = leaders.prediction(run.gamma)
     curve = seen_unseen_curve(margins_of(leaders, labels, task.is_unseen))
     cards = []
-    if task.features is None:
+    if task.features is None and len(task.test):
         examples = task.test[_examples(labels, predictions, task.is_unseen)]
         paths = [task.images[index] for index in examples]
         among = candidates(run, None)
@@ -55,6 +56,7 @@ def write_report(
         "task": task,
         "results": results,
         "titles": TITLES,
+        "findings": describe_blend(results),
         "learning": plots.learning_curves(run.folder.log()),
         "trade_off": curve and plots.seen_unseen_plot(curve, *point),
         "weakest": weakest_classes(task, labels, predictions),

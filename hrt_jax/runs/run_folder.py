@@ -29,6 +29,7 @@ from hrt_jax.io.storage import (
     write_json,
     write_tree,
 )
+from hrt_jax.models import BLEND
 from hrt_jax.settings import flatten
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 # other rules: see `Request.as_in_format_2`.
 FORMAT = 3
 _RESTORE = "Restore it, or train again with another --workdir."
+_FIT_AGAIN = "Delete results.json, and run train again to write it anew."
 _OLD_SPLITS = (
     " If your files are as they were, its release trained on images that are now held "
     "out, such as copies of test photos."
@@ -56,6 +58,7 @@ class RunFolder:
         self._validation = path / "validation.json"
         self._locator = path / "locator.npz"
         self._weights = path / "weights.npz"
+        self._tested_weights = path / "tested_weights.npz"
         self._results = path / "results.json"
 
     @property
@@ -142,10 +145,10 @@ class RunFolder:
     def predates_format_3(self) -> bool:
         return self._read_record()["format"] < 3
 
-    def backbone_recipe(self) -> dict[str, Any]:
-        """What decided the run's features. Empty if it has no backbone, or is new."""
+    def recipe(self, network: str = "backbone") -> dict[str, Any]:
+        """What decided a network's features. Empty if the run lacks it, or is new."""
         inputs = self._read_record()["inputs"] if self._record.exists() else {}
-        return inputs.get("backbone", {})
+        return inputs.get(network, {})
 
     def check_inputs(self, inputs: Mapping[str, Any]) -> None:
         """Raises if one of `inputs` is not what the run started with."""
@@ -205,6 +208,8 @@ class RunFolder:
 
     def weights(self) -> Any:
         """The weights of the finished run."""
+        if self.config().model.name == BLEND:
+            return read_tree(self._weights, _FIT_AGAIN)
         if self._weights.exists():
             return read_tree(
                 self._weights, "Delete it: the last checkpoint has a copy."
@@ -219,6 +224,16 @@ class RunFolder:
     @on_first
     def write_weights(self, params: Any) -> None:
         write_tree(self._weights, params)
+
+    def tested_weights(self) -> Any:
+        """Those that the results are of, which have learned from no test image."""
+        if self.validation().get("learned_from_drawn_images"):
+            return read_tree(self._tested_weights, _FIT_AGAIN)
+        return self.weights()
+
+    @on_first
+    def write_tested_weights(self, params: Any) -> None:
+        write_tree(self._tested_weights, params)
 
     def calibration(self) -> Calibration:
         gamma, found = self.config().gamma, self.validation()

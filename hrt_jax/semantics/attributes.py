@@ -1,14 +1,19 @@
 """What the entries of a class vector stand for, and how they were fitted."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
 
+from hrt_jax.errors import listing
+from hrt_jax.io.progress import note
+from hrt_jax.semantics.tables.cells import read_cell
 from hrt_jax.semantics.tables.evidence import unusable_rows
+from hrt_jax.semantics.tables.scales import fit_scales
 from hrt_jax.semantics.tables.table import ClassTable
-from hrt_jax.semantics.tables.transform import Transform, fit_transform
+from hrt_jax.semantics.tables.transform import Contents, Transform, fit_transform
 
 _TERMS_IN_A_NAME = 3
 
@@ -32,10 +37,42 @@ class Attributes(NamedTuple):
     """
     unusable: str = ""
     """An error message that lists classes with uninformative vectors; empty if none."""
+    descriptions: Mapping[str, str] = {}
+    """By class name, where a text model reads them in place of the transform."""
+    blank: frozenset[str] = frozenset()
+    """The classes with no attribute value, which a text model knows all the same."""
 
     @classmethod
     def numbered(cls, count: int, kind: str = "attribute") -> "Attributes":
         return cls(tuple(f"{kind} {number}" for number in range(1, count + 1)))
+
+
+def _describe_for_text_model(
+    table: ClassTable, row_of: Mapping[str, int], is_seen: Bool[np.ndarray, " cls"]
+) -> tuple[ClassVectors, Attributes]:
+    """Descriptions stay text, and a name may be all that a class has."""
+    rows = np.array(list(row_of.values()))
+    scales = None
+    if is_seen.sum() > 1:
+        scales = fit_scales(table, np.isin(np.arange(len(table.names)), rows[is_seen]))
+    elif unused := listing(column.name for column in table.columns):
+        note(f"Without photos of two classes, nothing can be learned of: {unused}")
+    texts = zip(table.names, table.descriptions, strict=False)
+    text_of = {name: text for name, text in texts if read_cell(text)}
+    descriptions = {x: text_of.get(table.names[row], "") for x, row in row_of.items()}
+    if not scales:
+        return np.empty((len(rows), 0), np.float32), Attributes(
+            (), descriptions=descriptions
+        )
+    values = scales.values(table, quiet=False)[rows]
+    transform, is_blank = Transform(scales), np.isnan(values).all(axis=1)
+    return transform.apply(Contents(values, ())), Attributes(
+        tuple(scales.names()),
+        tuple(scales.phrases()),
+        transform=transform,
+        descriptions=descriptions,
+        blank=frozenset(itertools.compress(row_of, is_blank)),
+    )
 
 
 def describe_by_table(
@@ -44,8 +81,11 @@ def describe_by_table(
     is_seen: Bool[np.ndarray, " cls"],
     *,
     text_dim: int,
+    reads_text: bool = False,
 ) -> tuple[ClassVectors, Attributes]:
     """Class vectors and attributes for the classes in `row_of` (name to table row)."""
+    if reads_text:
+        return _describe_for_text_model(table, row_of, is_seen)
 
     def seen_rows(rows: list[int], is_seen: np.ndarray) -> np.ndarray:
         return np.isin(np.arange(num_rows), np.array(rows)[is_seen])

@@ -43,7 +43,7 @@ def encode_phrases(
     try:
         num_heads, epsilon = config["num_attention_heads"], config["layer_norm_eps"]
         weights = bert.from_checkpoint(
-            model.checkpoint().tensors, num_layers=config["num_hidden_layers"]
+            model.tensors(), num_layers=config["num_hidden_layers"]
         )
     except KeyError as error:
         raise InputError(f"{name} lacks {error}. Use a standard BERT model.") from error

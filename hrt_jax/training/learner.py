@@ -26,6 +26,8 @@ _SCORE_BYTES = 2 << 30  # Of all runs together.
 class Learner:
     group: Group
     task: Task
+    class_vectors: np.ndarray | None = None
+    """In place of the task's, and used as they are."""
 
     def fit(
         self,
@@ -85,6 +87,8 @@ class Learner:
         return score
 
     def _class_vectors(self) -> np.ndarray:
+        if self.class_vectors is not None:
+            return self.class_vectors
         vectors = self.task.class_vectors
         seen = vectors[~self.task.is_unseen]
         return normalize(vectors, seen, self.group.config.semantics)

@@ -20,7 +20,7 @@ HRT = [
     "--config.compute.chunk_size=2",
 ]
 PLUS = [
-    "--config=custom",
+    "--config=custom:hrt_plus",
     "--config.train.min_epoch_steps=0",
     "--config.gamma.validation_classes=2",
 ]

@@ -213,7 +213,7 @@ def test_arrays_train_from_python(tmp_path, config_of):
         + 0.1 * rng.normal(size=(300, 16))
     )
     task = task_from_arrays(features, labels, vectors, unseen=range(25, 30))
-    config = config_of("custom")
+    config = config_of("custom", "hrt_plus")
     config.gamma.validation_classes = 0
     results = api.train(config, tmp_path, task)
     assert results["zsl_top1"] > 80

@@ -50,7 +50,9 @@ def edit_table(root, edit):
 
 
 def train(root, workdir, *flags):
-    return run(workdir, "--config=custom", f"--config.data.root={root}", *flags)
+    return run(
+        workdir, "--config=custom:hrt_plus", f"--config.data.root={root}", *flags
+    )
 
 
 @pytest.fixture
@@ -268,7 +270,7 @@ def test_unreadable_images_stop_the_command_before_it_writes(root, tmp_path):
         train(root, tmp_path / "run")
     assert not (tmp_path / "run").exists()
     with fails("config.data.root=FOLDER"):
-        run(tmp_path / "run", "--config=custom")
+        run(tmp_path / "run", "--config=custom:hrt_plus")
 
 
 def test_images_are_retrieved_by_some_attributes(finished, root):

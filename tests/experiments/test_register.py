@@ -168,7 +168,7 @@ def test_a_recipes_rates_for_other_models_do_not_apply(task, tmp_path):
     api.register_model("linear", loss_weights={"cross_entropy": 1})(linear)
     MODELS["bare"] = linear  # It declares nothing, so every field applies to it.
     for name in ("linear", "bare"):
-        config = api.load_config("custom", QUICK | {"model.name": name})
+        config = api.load_config("custom:hrt_plus", QUICK | {"model.name": name})
         config.gamma.validation_classes = 0
         if name == "bare":
             config.train.rate_scales.attention = 1.0

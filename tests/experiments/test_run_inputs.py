@@ -130,11 +130,11 @@ def test_frozen_attributes_outlast_weight_decay(tmp_path):
 
 IGNORED = [
     ("custom:s2ga", "train.rate_scales.attention", 3, "s2ga does not use it"),
-    ("custom", "loss.weights.calibration", 3, "hrt_plus does not use it"),
-    ("custom", "semantics.attribute_vectors", "random", "takes no vectors"),
-    ("custom", "semantics.text_dim", 3, "no class is described by text"),
-    ("custom", "train.cut_after_epoch", 3, "schedule is cosine"),
-    ("custom", "backbone.last_stride", 2, "random-filters is not a ResNet"),
+    ("custom:hrt_plus", "loss.weights.calibration", 3, "hrt_plus does not use it"),
+    ("custom:hrt_plus", "semantics.attribute_vectors", "random", "takes no vectors"),
+    ("custom:hrt_plus", "semantics.text_dim", 3, "no class is described by text"),
+    ("custom:hrt_plus", "train.cut_after_epoch", 3, "schedule is cosine"),
+    ("custom:hrt_plus", "backbone.last_stride", 2, "random-filters is not a ResNet"),
     ("custom:closed_form", "train.learning_rate", 3, "is not trained"),
     ("custom:s2ga", "model.s2ga.margin", 3, "alignment is squared"),
     ("cub:released", "model.em_iterations", 3, "patch_routing is mean"),

@@ -93,7 +93,7 @@ def assert_same_sweep(entries, folder, finished, **tolerance):
             },
         ),
         (
-            "custom",
+            "custom:hrt_plus",
             {"gamma.validation_classes": 2, "compute.runs_per_chunk": 1},
             {
                 "model.inverted_iterations": [2, 3],
@@ -273,7 +273,9 @@ def test_the_best_mean_wins_and_not_the_luckiest_seed(tmp_path, no_winner, monke
 
 def test_fields_that_change_shapes_are_grouped(tmp_path, compiled, no_winner):
     grid = {"model.inverted_iterations": [1, 2], "seed": [0, 1]}
-    entries = api.sweep(api.load_config("custom", SMALL), tmp_path, grid, task())
+    entries = api.sweep(
+        api.load_config("custom:hrt_plus", SMALL), tmp_path, grid, task()
+    )
     assert compiled == [2, 2]
     for entry in entries:
         routes = any("routing" in name for name in weights(tmp_path / entry["workdir"]))

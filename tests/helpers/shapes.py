@@ -12,7 +12,7 @@ ATTRIBUTES = [f"{colour} {part}" for part in ("block", "stripes") for colour in 
 KINDS = {f"{x}-{y}": (x, y) for x, y in itertools.product(COLOURS, repeat=2)}
 UNSEEN = ["red-lime", "lime-blue", "blue-red"]
 MODELS = {
-    "hrt_plus": ("custom", {"backbone.crop": False}),
+    "hrt_plus": ("custom:hrt_plus", {"backbone.crop": False}),
     "closed_form": ("custom:closed_form", {}),
     "s2ga": ("custom:s2ga", {"train.patience": 0, "train.learning_rate": 1e-3}),
     "hrt": ("demo", {"backbone.crop": True, "model.primary_capsules": 2}),

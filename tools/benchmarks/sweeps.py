@@ -19,7 +19,7 @@ from hrt_jax.experiments.train import train_together
 # The config, its features as (image, region, channel), attributes, and steps an epoch.
 CASES = {
     "HRT, demo": ("demo", (600, 36, 256), 12, 30, (2, 8)),
-    "HRT+": ("custom", (800, 256, 384), 312, 20, (2, 8)),
+    "HRT+": ("custom:hrt_plus", (800, 256, 384), 312, 20, (2, 8)),
     "S2GA": ("cub_s2ga", (2000, 7, 384), 312, 50, (2, 8)),
     "HRT, CUB": ("cub", (300, 196, 2048), 312, 4, (3,)),
 }

@@ -1,6 +1,7 @@
 """The trained half of HRT+: attention for each attribute, refined by routing."""
 
 from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 from jaxtyping import Array, Bool, Float
@@ -13,7 +14,7 @@ from hrt_jax.compute.chunks import (
     vmap_items,
 )
 from hrt_jax.compute.precision import matmul
-from hrt_jax.models.layers import unit_length
+from hrt_jax.models.layers import unit, unit_length
 from hrt_jax.models.records import Inputs
 from hrt_jax.routing import layer_norm
 from hrt_jax.routing.iterations import Capped, limit_of, refine
@@ -22,6 +23,12 @@ Patches = Float[Array, "patch channel"]
 Logits = Float[Array, "attr patch"]
 
 FOCUS = 10.0  # How much attention favours the patches that are like the whole image.
+
+
+def lift(vectors: Any) -> Any:
+    """Unit length after one constant entry, so that `large` differs from `larger`."""
+    numpy = vectors.__array_namespace__()
+    return unit(numpy.pad(vectors, ((0, 0), (0, 1)), constant_values=0.5))
 
 
 class Refinement(nn.Module):

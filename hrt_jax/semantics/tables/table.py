@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import SupportsIndex
 
@@ -52,9 +52,13 @@ def read_class_table(
     classes: Collection[str] = (),
     attributes: Collection[str] = (),
     as_in_format_2: bool = False,
+    names_suffice: bool = False,
 ) -> ClassTable:
-    """Reads a table. A trained run's `classes` and `attributes` help find the names."""
-    sheet = read_sheet(path)
+    """Reads a table. A trained run's `classes` and `attributes` help find the names.
+
+    With `names_suffice`, a row needs only a name, and the file may be a plain list.
+    """
+    sheet = read_sheet(path, may_be_list=names_suffice)
     rows = tuple(line.number for line in sheet.rows)
     _check_shape(path, sheet)
     columns = _named_columns(path, sheet)
@@ -97,7 +101,14 @@ def read_class_table(
         descriptions,
     )
     _check_rows(table, split_title or "", splits)
+    if not names_suffice:
+        _require_evidence(table)
     return table
+
+
+def table_of_names(path: Path, names: Sequence[str]) -> ClassTable:
+    rows = tuple(range(1, len(names) + 1))
+    return ClassTable(path, rows, tuple(names), "class", (None,) * len(rows), (), ())
 
 
 def _check_shape(path: Path, sheet: Sheet) -> None:
@@ -199,6 +210,10 @@ def _check_rows(table: ClassTable, split_title: str, splits: tuple[str, ...]) ->
             raise table.fault(
                 index, f"{name} looks like a summary. Delete it, or give it a split."
             )
+
+
+def _require_evidence(table: ClassTable) -> None:
+    for index, name in enumerate(table.names):
         is_described = bool(table.descriptions and table.descriptions[index])
         if not is_described and not any(x.entries[index] for x in table.columns):
             raise table.fault(

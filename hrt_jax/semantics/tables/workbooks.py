@@ -9,7 +9,13 @@ from typing import Any
 from hrt_jax.errors import InputError
 from hrt_jax.semantics.names import name_key
 from hrt_jax.semantics.tables.cells import Cell
-from hrt_jax.semantics.tables.lines import HEAD, Line, check_limits, header_position
+from hrt_jax.semantics.tables.lines import (
+    HEAD,
+    Line,
+    check_limits,
+    header_position,
+    is_list,
+)
 
 
 def workbook_lines(path: Path) -> list[Line]:
@@ -42,6 +48,7 @@ def workbook_lines(path: Path) -> list[Line]:
     }
     tables = [x for x in sheets if header_position(sheets[x]) is not None]
     headed = [x for x in tables if any(y.names("class") for y in sheets[x][:HEAD])]
+    tables = tables or [x for x in sheets if is_list(sheets[x])]
     titles = [x for x in tables if name_key(x) == "classes"] or headed or tables
     if len(titles) > 1:
         raise InputError(

@@ -1,0 +1,80 @@
+"""What a user asks a blend for, as the vectors of its sources."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Bool, Float
+from ml_collections import ConfigDict
+
+from hrt_jax.backbones.image_text import ImageText
+from hrt_jax.errors import InputError, listing
+from hrt_jax.features.texts import text_vectors
+from hrt_jax.inference.new_classes import NewClasses
+from hrt_jax.inference.trained_run import TrainedRun
+from hrt_jax.models.blend.channels import Query
+from hrt_jax.models.blend.sources import ClassFacts, describe
+from hrt_jax.semantics.names import bare_key, name_key
+from hrt_jax.semantics.normalization import normalize
+
+
+def class_facts(
+    semantics: ConfigDict,
+    names: Sequence[str],
+    descriptions: Sequence[str],
+    vectors: Float[np.ndarray, "cls attr"],
+    has_attributes: Bool[np.ndarray, " cls"],
+    *,
+    seen: Float[np.ndarray, "seen attr"],
+    image_text: ImageText | None,
+    subject: str,
+) -> ClassFacts:
+    """`seen` are the seen classes' vectors, by which `vectors` are normalised."""
+    if vectors.size:
+        vectors = normalize(vectors, seen, semantics) * has_attributes[:, None]
+    encode = image_text and functools.partial(text_vectors, image_text)
+    return ClassFacts(names, descriptions, vectors, subject, encode)
+
+
+def query_of(run: TrainedRun, classes: NewClasses) -> Query:
+    """A class of the run keeps its photos, and whatever else its new row leaves out."""
+    assert run.blend
+    table, vectors, has_attributes = classes
+    own = run.blend.evidence.described
+    facts = class_facts(
+        run.config.semantics,
+        table.names,
+        table.descriptions or [""] * len(table.names),
+        vectors,
+        has_attributes,
+        seen=run.semantics["class_vectors"][~run.semantics["is_unseen"]],
+        image_text=run.image_text(),
+        subject=run.folder.validation().get("subject", ""),
+    )
+    given, known_as = describe(own, facts), _numbers(table.names, run.class_names)
+    described, is_known = {}, known_as >= 0
+    for source, stored in own.items():
+        kept = stored[known_as] * (known_as >= 0)[:, None, None]
+        new = given.get(source, kept)
+        described[source] = np.where(new.any(axis=(1, 2), keepdims=True), new, kept)
+        if source in run.blend.sources:
+            is_known |= described[source].any(axis=(1, 2))
+    if not is_known.all():
+        unknown = listing(map(table.mention, np.flatnonzero(~is_known)))
+        raise InputError(
+            f"{table.path}: the run knows classes by {listing(run.blend.sources)}, "
+            f"and has none of that for: {unknown}."
+        )
+    return Query(described, known_as)
+
+
+def _numbers(names: Sequence[str], known: Sequence[str]) -> np.ndarray:
+    """Each name's position in `known`, or -1."""
+    positions = {
+        key(name): number
+        for key in (bare_key, name_key)
+        for number, name in enumerate(known)
+    }
+    return np.array(
+        [positions.get(name_key(x), positions.get(bare_key(x), -1)) for x in names]
+    )

@@ -1,0 +1,1 @@
+"""The blend: one classifier from names, descriptions, attributes and photos."""

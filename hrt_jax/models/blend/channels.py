@@ -1,0 +1,202 @@
+"""The blend's channels: each a way to score an image for a class, from one source.
+
+Every channel is linear in one view of the image, so their weighted sum is one vector
+for each class. docs/blend.md explains them.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from hrt_jax.models.blend.sources import ATTENTION, PHOTOS, Described
+from hrt_jax.models.blend.views import Photos
+from hrt_jax.models.closed_form.fit import SUPPORT_CLASSES
+from hrt_jax.models.hrt_plus.attention import lift
+from hrt_jax.models.layers import unit
+
+CLASS_NOISE, PHOTO_NOISE = 0.05, 1.2  # Around a source's prediction, and of one photo.
+NEIGHBOURS = 3
+# The weights before any trial. The first is about SigLIP's own scale of logits.
+FIRST_TEXT, FURTHER_TEXT, PHOTO_WEIGHT, PROTOTYPE_WEIGHT = 100.0, 20.0, 25.0, 12.0
+BIAS = "bias"
+"""The one channel whose weight may be negative."""
+
+Vectors = Float[np.ndarray, "cls _"]
+
+
+class Query(NamedTuple):
+    """Classes to score."""
+
+    described: Described
+    """With every source of the model."""
+    known_as: Int[np.ndarray, " cls"]
+    """Each one's number among the model's own classes, whose photos it has, or -1."""
+
+    def take(self, rows: np.ndarray) -> "Query":
+        described = {name: x[rows] for name, x in self.described.items()}
+        return Query(described, self.known_as[rows])
+
+
+class Channel(NamedTuple):
+    """A class's score is `gate * (view @ key + offset)`."""
+
+    source: str
+    name: str
+    prior: float
+    gate: np.ndarray
+    offsets: np.ndarray | float = 0.0
+    view: str = ""
+    """`whitened`, `joint` or `attributes`. Empty for a channel without keys."""
+    keys: Vectors | None = None
+
+
+class _Process(NamedTuple):
+    """A Gaussian process from a source's vectors to classes' mean photos."""
+
+    centre: Float[np.ndarray, " dim"]
+    varies: np.ndarray
+    support: Float[np.ndarray, "support dim"]
+    coefficients: Float[np.ndarray, "support channel"]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Evidence:
+    """What a model knows of its own classes."""
+
+    described: Described
+    photos: Photos
+    matched: tuple[str, ...]
+    """The text sources that fit the photos, and so are matched with images."""
+    doubted: tuple[str, ...] = ()
+    """Those that do not."""
+
+    @property
+    def own_classes(self) -> Query:
+        return Query(self.described, np.arange(len(self.photos.counts)))
+
+    def channels(self, query: Query) -> Iterator[Channel]:
+        counts = self.photos.counts[query.known_as] * (query.known_as >= 0)
+        by_photos = (counts / (counts + 1)).astype(np.float32)
+        yield from self._matches(query, by_photos)
+        if not self._is_seen.any():
+            return
+        means = self.photos.whitened[query.known_as]
+        yield Channel(PHOTOS, "mean", PHOTO_WEIGHT, by_photos, *self._closeness(means))
+        yield Channel(PHOTOS, BIAS, 0.0, by_photos, 1.0)
+        trusted = [name for name in self._processes if name not in self.doubted]
+        for name in self._processes:
+            prior = PROTOTYPE_WEIGHT / len(trusted) if name in trusted else 0.0
+            closeness = self._closeness(self._predicted(query, name, trusted))
+            yield Channel(name, "prototype", prior, 1 - by_photos, *closeness)
+        if "attributes" in self.described:
+            keys = lift(query.described["attributes"][:, 0])
+            yield Channel(ATTENTION, "cosine", 0, 1 - by_photos, 0, "attributes", keys)
+
+    def _matches(self, query: Query, by_photos: np.ndarray) -> Iterator[Channel]:
+        """The image-text model's own cosines, and two corrections from the photos."""
+        everyone, is_seen = np.ones_like(by_photos), self._is_seen
+        for rank, name in enumerate(self.matched):
+            texts = self._texts(query, name)
+            prior = (FURTHER_TEXT if rank else FIRST_TEXT) / texts.shape[1]
+            for number, keys in enumerate(texts.swapaxes(0, 1), 1):
+                title = f"wording {number}"
+                yield Channel(name, title, prior, everyone, 0, "joint", keys)
+            if is_seen.sum() > NEIGHBOURS:
+                mean, (level, crowding) = unit(texts.sum(axis=1)), self._usual[name]
+                yield Channel(name, "discount", 0, by_photos, level, "joint", -mean)
+                offsets = crowding - self._crowding(mean, query.known_as)
+                yield Channel(name, "crowding", 0, 1 - by_photos, offsets)
+
+    def _texts(self, query: Query, name: str) -> Float[np.ndarray, "cls wording joint"]:
+        """A class that lacks this text gets another of its own, or else the mean."""
+        texts = query.described[name]
+        if _has(texts).all():
+            return texts
+        own = self.described[name]
+        others = sum(unit(query.described[x].sum(axis=1)) for x in self.matched)
+        others = unit(others)[:, None]
+        spare = np.where(_has(others)[:, None, None], others, own[_has(own)].mean(0))
+        return np.where(_has(texts)[:, None, None], texts, spare)
+
+    def _crowding(self, texts: Vectors, known_as: np.ndarray) -> np.ndarray:
+        """How well each text fits the photos of the nearest other classes."""
+        seen = np.flatnonzero(self._is_seen)
+        means, found = self.photos.joint[seen], []
+        for rows in np.array_split(np.arange(len(texts)), len(texts) // 500 + 1):
+            cosines = np.where(known_as[rows, None] == seen, -1, texts[rows] @ means.T)
+            nearest = np.partition(cosines, -NEIGHBOURS, axis=1)[:, -NEIGHBOURS:]
+            found.append(nearest.mean(axis=1))
+        return np.concatenate(found)
+
+    def _closeness(self, means: Vectors) -> tuple[np.ndarray, str, Vectors]:
+        """1/2 less half the squared distance, in units of the photos' variance."""
+        variance = max(1 - self._mean_photo @ self._mean_photo, 1e-4)
+        offsets = 0.5 - (1 + (means**2).sum(axis=1)) / (2 * variance)
+        return offsets, "whitened", means / variance
+
+    def _predicted(self, query: Query, name: str, trusted: list[str]) -> Vectors:
+        """Mean photos by one source or, for a class that lacks it, by its others."""
+
+        def predict(source: str, classes: np.ndarray) -> Vectors:
+            centre, varies, support, coefficients = self._processes[source]
+            own = query.described[source][classes]
+            vectors = unit((own.mean(axis=1) - centre) * varies)
+            return _kernel(vectors, support) @ coefficients * _has(own)[:, None]
+
+        offsets = predict(name, np.arange(len(query.known_as)))
+        if len(lacking := np.flatnonzero(~_has(query.described[name]))) and trusted:
+            count = sum(_has(query.described[x])[lacking, None] for x in trusted)
+            total = sum(predict(source, lacking) for source in trusted)
+            offsets[lacking] = total / np.maximum(count, 1)
+        return self._mean_photo + offsets
+
+    @functools.cached_property
+    def _is_seen(self) -> np.ndarray:
+        return self.photos.counts > 0
+
+    @functools.cached_property
+    def _mean_photo(self) -> np.ndarray:
+        return self.photos.whitened[self._is_seen].mean(axis=0)
+
+    @functools.cached_property
+    def _usual(self) -> dict[str, tuple[float, float]]:
+        """The seen classes' mean cosine to their own text, and their mean crowding."""
+        seen, found = np.flatnonzero(self._is_seen), {}
+        for name in self.matched:
+            texts = unit(self._texts(self.own_classes, name).sum(axis=1))[seen]
+            level = (texts * self.photos.joint[seen]).sum(axis=1).mean()
+            found[name] = level, self._crowding(texts, seen).mean()
+        return found
+
+    @functools.cached_property
+    def _processes(self) -> dict[str, _Process]:
+        found = {}
+        for name, described in self.described.items():
+            classes = np.flatnonzero(self._is_seen & _has(described))
+            if not len(classes):
+                continue
+            classes = np.random.default_rng(0).permutation(classes)[:SUPPORT_CLASSES]
+            vectors = described[classes].mean(axis=1)
+            # A trait that no seen class has must not shorten the others.
+            centre, varies = vectors.mean(axis=0), np.ptp(vectors, axis=0) > 0
+            support = unit((vectors - centre) * varies)
+            noise = CLASS_NOISE + PHOTO_NOISE / self.photos.counts[classes]
+            coefficients = np.linalg.solve(
+                _kernel(support, support) + np.diag(noise),
+                self.photos.whitened[classes] - self._mean_photo,
+            )
+            found[name] = _Process(centre, varies, support, np.float32(coefficients))
+        return found
+
+
+def _kernel(first: Vectors, second: np.ndarray) -> np.ndarray:
+    cosines = first @ second.T
+    return (cosines + np.exp(cosines - 1)) / 2
+
+
+def _has(described: np.ndarray) -> np.ndarray:
+    return described.any(axis=(1, 2))

@@ -1,0 +1,78 @@
+"""A blend's results in plain words: what each source gave, and what would help."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+_FEW_CLASSES = 20
+_TITLES = {"attention": "attention for each attribute"}
+
+Results = Mapping[str, Any]
+
+
+def source_title(source: str) -> str:
+    return _TITLES.get(source, source)
+
+
+def describe_blend(results: Results) -> dict[str, list[str]]:
+    """Sentences by their heading. None for another model's results."""
+    if "sources" not in results:
+        return {}
+    sections = {
+        "What it knows the classes by": list(_sources(results)),
+        "What would help most": list(_advice(results)),
+    }
+    return {heading: lines for heading, lines in sections.items() if lines}
+
+
+def _sources(results: Results) -> Iterator[str]:
+    figures = results.get("zsl_top1_by_source", {})
+    unhelpful = results["unhelpful_sources"]
+    for source in dict.fromkeys([*results["sources"], *unhelpful]):
+        own = figures.get(source, {})
+        if source == "photos":
+            said = _photos(results)
+        elif source in unhelpful:
+            said = "little or no help, judging by the seen classes' photos"
+        elif own.get("without") is not None and own["alone"] is not None:
+            said = (
+                f"alone, an estimated T1 of {own['alone']:.0f}; all the rest without "
+                f"this, {own['without']:.0f}"
+            )
+        else:
+            said = "the only evidence of unseen classes" if own else "used"
+        if source == "names" and source not in unhelpful and results.get("subject"):
+            said += f'. They are worded as kinds of "{results["subject"]}"'
+        yield f"{source_title(source).capitalize()}: {said}."
+    if name := results.get("image_text"):
+        yield (
+            f"{name} may have met the unseen classes in captions, so these figures "
+            "are not strictly zero-shot."
+        )
+
+
+def _photos(results: Results) -> str:
+    said = f"learned from all {results['photos_learned']:,} of the seen classes"
+    if (top1 := results.get("seen_top1_estimate")) is not None:
+        said += f". In trials among such classes, {top1:.0f}% were recognised"
+    return said
+
+
+def _advice(results: Results) -> Iterator[str]:
+    sources, unhelpful = results["sources"], results["unhelpful_sources"]
+    if not results["seen_classes"]:
+        yield "Photos of some classes, in images/CLASS/. They also give an estimate."
+    if "photos" not in sources or not results["unseen_classes"]:
+        return
+    one_photo = results.get("one_photo_top1_estimate", 0)
+    if one_photo > results.get("zsl_top1_estimate", 100) + 1:
+        yield (
+            "A photo of each unseen class. In the trials, one each raised T1 from "
+            f"{results['zsl_top1_estimate']:.0f} to {one_photo:.0f}."
+        )
+    if "names" in unhelpful:
+        yield "Names that a caption would use, such as common names."
+    known = {*sources, *unhelpful}
+    if not known & {"descriptions", "attributes"}:
+        yield "A description of each class's looks, or columns of traits."
+    if results["seen_classes"] < _FEW_CLASSES:
+        yield "Photos of more classes, to learn how far each source can be trusted."

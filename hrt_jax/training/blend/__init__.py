@@ -1,0 +1,1 @@
+"""Fits the blend: trials on the seen classes, the channels' weights, and findings."""
