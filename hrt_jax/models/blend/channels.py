@@ -20,10 +20,12 @@ from hrt_jax.models.layers import unit
 
 CLASS_NOISE, PHOTO_NOISE = 0.05, 1.2  # Around a source's prediction, and of one photo.
 NEIGHBOURS = 3
+USUAL_VARIANCE = 0.2
 # The weights before any trial. The first is about SigLIP's own scale of logits.
 FIRST_TEXT, FURTHER_TEXT, PHOTO_WEIGHT, PROTOTYPE_WEIGHT = 100.0, 20.0, 25.0, 12.0
-BIAS = "bias"
-"""The one channel whose weight may be negative."""
+FEW_CLASSES_BIAS, FEW_PHOTOS_BIAS = 12.0, 3.0
+WORDING, BIAS = "wording", "bias"
+"""Names of channels. Only the weight of the bias may be negative."""
 
 Vectors = Float[np.ndarray, "cls _"]
 
@@ -52,6 +54,11 @@ class Channel(NamedTuple):
     view: str = ""
     """`whitened`, `joint` or `attributes`. Empty for a channel without keys."""
     keys: Vectors | None = None
+
+    @property
+    def usual_spread(self) -> float:
+        """Of one image's scores. Cosines to texts differ least."""
+        return 0.02 if self.view == "joint" or self.name == "crowding" else 0.1
 
 
 class _Process(NamedTuple):
@@ -86,7 +93,10 @@ class Evidence:
             return
         means = self.photos.whitened[query.known_as]
         yield Channel(PHOTOS, "mean", PHOTO_WEIGHT, by_photos, *self._closeness(means))
-        yield Channel(PHOTOS, BIAS, 0.0, by_photos, 1.0)
+        # With few classes or photos, a class's next photo is hardly nearer than others.
+        seen = self.photos.counts[self._is_seen]
+        bias = FEW_CLASSES_BIAS / len(seen) + FEW_PHOTOS_BIAS / seen.mean()
+        yield Channel(PHOTOS, BIAS, bias, by_photos, 1.0)
         trusted = [name for name in self._processes if name not in self.doubted]
         for name in self._processes:
             prior = PROTOTYPE_WEIGHT / len(trusted) if name in trusted else 0.0
@@ -103,7 +113,7 @@ class Evidence:
             texts = self._texts(query, name)
             prior = (FURTHER_TEXT if rank else FIRST_TEXT) / texts.shape[1]
             for number, keys in enumerate(texts.swapaxes(0, 1), 1):
-                title = f"wording {number}"
+                title = f"{WORDING} {number}"
                 yield Channel(name, title, prior, everyone, 0, "joint", keys)
             if is_seen.sum() > NEIGHBOURS:
                 mean, (level, crowding) = unit(texts.sum(axis=1)), self._usual[name]
@@ -114,13 +124,13 @@ class Evidence:
     def _texts(self, query: Query, name: str) -> Float[np.ndarray, "cls wording joint"]:
         """A class that lacks this text gets another of its own, or else the mean."""
         texts = query.described[name]
-        if _has(texts).all():
+        if has(texts).all():
             return texts
         own = self.described[name]
         others = sum(unit(query.described[x].sum(axis=1)) for x in self.matched)
         others = unit(others)[:, None]
-        spare = np.where(_has(others)[:, None, None], others, own[_has(own)].mean(0))
-        return np.where(_has(texts)[:, None, None], texts, spare)
+        spare = np.where(has(others)[:, None, None], others, own[has(own)].mean(0))
+        return np.where(has(texts)[:, None, None], texts, spare)
 
     def _crowding(self, texts: Vectors, known_as: np.ndarray) -> np.ndarray:
         """How well each text fits the photos of the nearest other classes."""
@@ -134,7 +144,7 @@ class Evidence:
 
     def _closeness(self, means: Vectors) -> tuple[np.ndarray, str, Vectors]:
         """1/2 less half the squared distance, in units of the photos' variance."""
-        variance = max(1 - self._mean_photo @ self._mean_photo, 1e-4)
+        variance = self._variance
         offsets = 0.5 - (1 + (means**2).sum(axis=1)) / (2 * variance)
         return offsets, "whitened", means / variance
 
@@ -145,11 +155,11 @@ class Evidence:
             centre, varies, support, coefficients = self._processes[source]
             own = query.described[source][classes]
             vectors = unit((own.mean(axis=1) - centre) * varies)
-            return _kernel(vectors, support) @ coefficients * _has(own)[:, None]
+            return _kernel(vectors, support) @ coefficients * has(own)[:, None]
 
         offsets = predict(name, np.arange(len(query.known_as)))
-        if len(lacking := np.flatnonzero(~_has(query.described[name]))) and trusted:
-            count = sum(_has(query.described[x])[lacking, None] for x in trusted)
+        if len(lacking := np.flatnonzero(~has(query.described[name]))) and trusted:
+            count = sum(has(query.described[x])[lacking, None] for x in trusted)
             total = sum(predict(source, lacking) for source in trusted)
             offsets[lacking] = total / np.maximum(count, 1)
         return self._mean_photo + offsets
@@ -161,6 +171,13 @@ class Evidence:
     @functools.cached_property
     def _mean_photo(self) -> np.ndarray:
         return self.photos.whitened[self._is_seen].mean(axis=0)
+
+    @functools.cached_property
+    def _variance(self) -> float:
+        """Of the whitened photos, which a usual value steadies if they are few."""
+        count = self.photos.counts.sum()
+        squares = count * (1 - self._mean_photo @ self._mean_photo)
+        return float((squares + 2 * USUAL_VARIANCE) / (count + 1))
 
     @functools.cached_property
     def _usual(self) -> dict[str, tuple[float, float]]:
@@ -176,7 +193,7 @@ class Evidence:
     def _processes(self) -> dict[str, _Process]:
         found = {}
         for name, described in self.described.items():
-            classes = np.flatnonzero(self._is_seen & _has(described))
+            classes = np.flatnonzero(self._is_seen & has(described))
             if not len(classes):
                 continue
             classes = np.random.default_rng(0).permutation(classes)[:SUPPORT_CLASSES]
@@ -198,5 +215,6 @@ def _kernel(first: Vectors, second: np.ndarray) -> np.ndarray:
     return (cosines + np.exp(cosines - 1)) / 2
 
 
-def _has(described: np.ndarray) -> np.ndarray:
+def has(described: np.ndarray) -> np.ndarray:
+    """Which classes have this source."""
     return described.any(axis=(1, 2))

@@ -6,6 +6,7 @@ The functions take NumPy's arrays, for fitting, as well as JAX's.
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int
 
 from hrt_jax.models.layers import unit
@@ -57,7 +58,12 @@ def fit_views(
 
     matrix = np.empty((width, 0), np.float32)
     if len(labels):
-        matrix = class_spread(read, labels, width).whitening(SHRINKAGE)
+        within = class_spread(read, labels, width).within
+        # Few photos would whiten away just their own differences.
+        shrinkage = max(SHRINKAGE, 0.6 * width / len(labels))
+        within += shrinkage * max(np.trace(within), 1e-6) / width * np.eye(width)
+        # Any root will do, and this one takes a tenth of the symmetric one's time.
+        matrix = scipy.linalg.lapack.dtrtri(scipy.linalg.cholesky(within))[0]
     own, joint = np.split(matrix.astype(np.float32), [split])
     whitening = {"backbone": BACKBONE_SHARE * own, "image_text": joint}
 

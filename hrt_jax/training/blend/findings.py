@@ -5,43 +5,34 @@ from typing import Any
 
 import numpy as np
 
-from hrt_jax.evaluation.estimate import Estimate, estimate_top1
-from hrt_jax.evaluation.metrics import add_gamma, per_class_accuracy
+from hrt_jax.evaluation.estimate import crowding, estimate_top1, log_odds_shift
+from hrt_jax.evaluation.metrics import add_gamma
 from hrt_jax.evaluation.probabilities import best_temperature
-from hrt_jax.models.blend.sources import PHOTOS
+from hrt_jax.models.blend.blend import Blend
+from hrt_jax.models.blend.sources import ATTENTION, PHOTOS
 from hrt_jax.training.blend.mixing import Prior, fit_weights, gamma_for
-from hrt_jax.training.blend.trials import Key, Scored, Trial
+from hrt_jax.training.blend.trials import Scored, Trial
+
+_NEEDING = {"attributes": [ATTENTION]}
 
 
 def findings_of(
-    trials: Sequence[Trial],
-    keys: list[Key],
-    weights: np.ndarray,
-    prior: Prior,
-    *,
-    num_unseen: int,
-    learns: bool,
+    blend: Blend, trials: Sequence[Trial], prior: Prior, *, learns: bool
 ) -> dict[str, Any]:
     """By the keys of results.json."""
-    scored = [trial.score(keys) for trial in trials]
-    unseen = [x.among(x.is_unseen) for x in scored]
-    found = _temperatures(scored, unseen, weights, learns=learns)
-    if (top1 := _seen_top1(scored, weights)) is not None:
-        found["seen_top1_estimate"] = top1
-    count = num_unseen if num_unseen > 1 else min(len(x.is_unseen) for x in unseen)
-
-    def estimate(some: Sequence[Scored], weights: np.ndarray) -> Estimate | None:
-        return estimate_top1([(x.channels @ weights, x.labels) for x in some], count)
-
-    def top1_by(chosen: np.ndarray) -> float | None:
-        """With these channels alone, weighed anew."""
-        some = [x._replace(channels=x.channels[..., chosen]) for x in unseen]
-        own = Prior(weights[chosen], prior.is_signed[chosen], prior.num_classes)
-        found = estimate(some, fit_weights(some, own)[0]) if chosen.any() else None
-        return found and found.top1
-
-    if not (whole := estimate(unseen, weights)):
+    weights = np.array([blend.weights[key] for key in prior.keys], np.float32)
+    scored = [trial.score(prior.keys) for trial in trials]
+    found = _temperatures(scored, weights, learns=learns)
+    seen = [x.among(~x.is_unseen) for x in scored if np.sum(~x.is_unseen) > 1]
+    if len(accuracies := _accuracies(seen, weights)):
+        found["seen_top1_estimate"] = float(100 * accuracies.mean())
+    if min(len(trial.held_out) for trial in trials) < 2:
         return found
+
+    unseen = [x.among(x.is_unseen) for x in scored]
+    accuracies = _accuracies(unseen, weights)
+    count, shift = _unseen_against_tried(blend, trials, accuracies)
+    whole = estimate_top1(accuracies, shift, count)
     found |= {
         "zsl_top1_estimate": whole.top1,
         "zsl_top1_interval": [whole.low, whole.high],
@@ -49,49 +40,72 @@ def findings_of(
     }
     if not learns:
         return found
-    sources = np.array([source for source, _ in keys])
+
+    def top1_by(chosen: np.ndarray) -> float | None:
+        """With these channels alone, weighed anew."""
+        if not chosen.any():
+            return None
+        some = [x._replace(channels=x.channels[..., chosen]) for x in unseen]
+        own = fit_weights(some, prior._replace(weights=weights).take(chosen))[0]
+        return estimate_top1(_accuracies(some, own), shift, count).top1
+
+    sources = np.array([source for source, _ in prior.keys])
     found["zsl_top1_by_source"] = {
-        source: {
-            "alone": top1_by(sources == source),
-            "without": top1_by(~np.isin(sources, [source, PHOTOS])),
+        x: {
+            "alone": top1_by(sources == x),
+            "without": top1_by(~np.isin(sources, [x, PHOTOS, *_NEEDING.get(x, ())])),
         }
-        for source in dict.fromkeys(sources.tolist())
-        if source != PHOTOS
+        for x in dict.fromkeys(sources.tolist())
+        if x != PHOTOS
     }
-    if PHOTOS in sources:
-        shown = [trial.with_one_photo().score(keys) for trial in trials]
-        if better := estimate([x.among(x.is_unseen) for x in shown], weights):
-            found["one_photo_top1_estimate"] = better.top1
+    shown = [trial.with_one_photo().score(prior.keys) for trial in trials]
+    better = _accuracies([x.among(x.is_unseen) for x in shown], weights)
+    if PHOTOS in sources and len(better):
+        found["one_photo_top1_estimate"] = estimate_top1(better, shift, count).top1
     return found
 
 
-def _seen_top1(scored: Sequence[Scored], weights: np.ndarray) -> float | None:
-    """On held-out photos of the classes that have photos, among those."""
-    seen = [x.among(~x.is_unseen) for x in scored if np.sum(~x.is_unseen) > 1]
-    figures = [
-        per_class_accuracy((x.channels @ weights).argmax(axis=1), x.labels)
-        for x in seen
-        if len(x.labels)
+def _unseen_against_tried(
+    blend: Blend, trials: Sequence[Trial], accuracies: np.ndarray
+) -> tuple[int, float]:
+    """The number of unseen classes, and how much easier they are than the trials'."""
+
+    def crowding_of(model: Blend, classes: np.ndarray) -> np.ndarray:
+        query = model.evidence.own_classes.take(classes)
+        return crowding(model.class_vectors(query)[:, :-1])
+
+    if len(unseen := np.flatnonzero(blend.evidence.photos.counts == 0)) < 2:
+        return min(len(trial.held_out) for trial in trials), 0.0
+    tried = [
+        crowding_of(blend._replace(evidence=x.evidence), x.held_out) for x in trials
     ]
-    return float(np.mean(np.array(figures))) if figures else None
+    wanted = crowding_of(blend, unseen)
+    return len(unseen), log_odds_shift(accuracies, np.concatenate(tried), wanted)
+
+
+def _accuracies(trials: Sequence[Scored], weights: np.ndarray) -> np.ndarray:
+    """Of each class that has images, trial by trial. A tie is won by lot."""
+    found = [np.empty(0)]
+    for channels, labels, _ in trials:
+        scores, counts = channels @ weights, np.bincount(labels)
+        is_best = scores == scores.max(axis=1, keepdims=True)
+        credit = is_best[np.arange(len(labels)), labels] / is_best.sum(axis=1)
+        found.append(np.bincount(labels, credit)[counts > 0] / counts[counts > 0])
+    return np.concatenate(found)
 
 
 def _temperatures(
-    scored: Sequence[Scored],
-    unseen: Sequence[Scored],
-    weights: np.ndarray,
-    *,
-    learns: bool,
+    scored: Sequence[Scored], weights: np.ndarray, *, learns: bool
 ) -> dict[str, Any]:
-    def fitted(some: Sequence[Scored]) -> float | None:
+    def fitted(trials: Sequence[Scored]) -> float | None:
         return best_temperature(
             [
                 (add_gamma(x @ weights, learns * gamma_for(new), new), labels)
-                for x, labels, new in some
+                for x, labels, new in trials
             ]
         )
 
     usual = fitted([x for x in scored if not x.is_unseen[x.labels].all()])
-    if not (among_unseen := fitted(unseen) or usual):
+    if not (among_unseen := fitted([x.among(x.is_unseen) for x in scored]) or usual):
         return {}
     return {"temperature": usual or 1.0, "temperature_unseen": among_unseen}

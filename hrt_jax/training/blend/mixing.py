@@ -1,23 +1,38 @@
 """The channels' weights under which the trials' labels are most likely."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 from jaxtyping import Bool, Float
 
-from hrt_jax.training.blend.trials import Scored
+from hrt_jax.models.blend.channels import BIAS, Channel
+from hrt_jax.training.blend.trials import Key, Scored
 
 MAX_STEPS = 80
 MAX_ODDS = 3.0  # Of an unseen class over a seen one, before the image is looked at.
 
 
 class Prior(NamedTuple):
+    """The channels to weigh, and their weights before any trial."""
+
+    keys: list[Key]
     weights: Float[np.ndarray, " channel"]
-    is_signed: Bool[np.ndarray, " channel"]
+    spreads: Float[np.ndarray, " channel"]
     num_classes: int
     """The fewer the seen classes, the less their trials may move the weights."""
+
+    @classmethod
+    def of(cls, channels: Iterable[Channel], num_classes: int) -> "Prior":
+        rows = [((x.source, x.name), x.prior, x.usual_spread) for x in channels]
+        keys, weights, spreads = zip(*rows, strict=True)
+        return cls(list(keys), np.array(weights), np.array(spreads), num_classes)
+
+    def take(self, chosen: Bool[np.ndarray, " channel"]) -> "Prior":
+        keys = list(itertools.compress(self.keys, chosen))
+        return Prior(keys, self.weights[chosen], self.spreads[chosen], self.num_classes)
 
 
 def gamma_for(is_unseen: Bool[np.ndarray, " cls"], limit: float = MAX_ODDS) -> float:
@@ -35,8 +50,9 @@ def fit_weights(trials: Sequence[Scored], prior: Prior) -> tuple[np.ndarray, flo
         return prior.weights, 0.0
     # In units of each channel's spread, so that one penalty suits all.
     scales = np.mean([x.channels.var(axis=1).mean(axis=0) for x in trials], axis=0)
-    scales = np.sqrt(scales, dtype=float) + 1e-6
-    start, strength = prior.weights * scales, 2 / (prior.num_classes**2 + 16)
+    scales = np.maximum(np.sqrt(scales), prior.spreads)
+    start, images = prior.weights * scales, sum(len(x.labels) for x in trials)
+    strength = 2 / (prior.num_classes**2 + 16) + 5 / images**2
 
     def cost(scaled: np.ndarray) -> tuple[float, np.ndarray]:
         weights = (scaled / scales).astype(np.float32)
@@ -52,7 +68,7 @@ def fit_weights(trials: Sequence[Scored], prior: Prior) -> tuple[np.ndarray, flo
         start,
         jac=True,
         method="L-BFGS-B",
-        bounds=[(None if signed else 0, None) for signed in prior.is_signed],
+        bounds=[(None if name == BIAS else 0, None) for _, name in prior.keys],
         options={"maxiter": MAX_STEPS, "ftol": 1e-6},
     )
     return found.x / scales, float(found.fun)

@@ -80,6 +80,11 @@ class Trial:
     attributes: np.ndarray | None = None
     """Their attribute scores, where the attention was trained."""
 
+    @property
+    def held_out(self) -> np.ndarray:
+        """The classes that play the unseen."""
+        return self._classes[self.task.is_unseen[self._classes]]
+
     def score(self, keys: list[Key]) -> Scored:
         """Scores by these channels. One that the trial lacks gives 0."""
         classes, views = self._classes, self.views._asdict()
