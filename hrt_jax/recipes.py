@@ -89,6 +89,7 @@ def blend_config(variant: str) -> ConfigDict:
     config.model.name = "blend"
     config.image_text.name = "google/siglip2-base-patch16-224"
     config.model.inverted_iterations = 1
+    config.train.min_epoch_steps = 25
     names = {
         "backbone.name": "",
         "model.blend.sources": "names",

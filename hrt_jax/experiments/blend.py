@@ -6,6 +6,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from hrt_jax.backbones.image_text import ImageText
+from hrt_jax.compute.allocator import release_freed_memory
 from hrt_jax.data import Task
 from hrt_jax.data.splits import with_spare_images
 from hrt_jax.features.inputs import Features
@@ -31,6 +32,7 @@ def learn_blend(
     They differ if test images were drawn from the user's photos: the kept one has
     learned from those too.
     """
+    release_freed_memory()  # That of the image towers, before the text tower comes.
     own, seen = config.model.blend, ~task.is_unseen
     facts = class_facts(
         config.semantics,
@@ -48,6 +50,7 @@ def learn_blend(
         facts = facts._replace(subject=guess_subject(names.tolist(), facts.encode))
     described, subject = describe(listed_sources(own.sources), facts), facts.subject
     del facts
+    release_freed_memory()
 
     whole = with_spare_images(task)
     joint_width = image_text.width if image_text else 0

@@ -138,7 +138,6 @@ class BlendFitter:
         better, usual = (
             fit_weights([first.score(x.keys)], x)[1] for x in (prior, plain)
         )
-        note(f"gain {better} {usual}")
         if processes.from_first(lambda: better >= (1 - ATTENTION_GAIN) * usual):
             note("Attention for each attribute adds too little, and is left out")
             return None
