@@ -14,7 +14,7 @@ from hrt_jax.models.records import Params
 from hrt_jax.models.whitening import class_spread
 
 SHRINKAGE = 1.5
-BACKBONE_SHARE = 0.7  # The length of its vector, beside the image-text model's 1.
+BACKBONE_SHARE = 0.5  # The length of its vector, beside the image-text model's 1.
 _CHUNK = 2048
 
 
