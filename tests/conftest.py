@@ -11,6 +11,7 @@ from hrt_jax.backbones.backbone import BACKBONES
 from hrt_jax.config.files import load_config
 from hrt_jax.data import SOURCES
 from hrt_jax.models import MODELS
+from hrt_jax.models.blend import sources
 from hrt_jax.models.hrt.routings import ROUTINGS
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -29,7 +30,13 @@ def private_cache(tmp_path_factory):
 @pytest.fixture
 def forget_registered():
     with contextlib.ExitStack() as stack:
-        for registry in (MODELS, SOURCES, BACKBONES, *ROUTINGS.values()):
+        for registry in (
+            MODELS,
+            SOURCES,
+            sources.BLEND_SOURCES,
+            BACKBONES,
+            *ROUTINGS.values(),
+        ):
             stack.enter_context(mock.patch.dict(registry))
         yield
 

@@ -36,7 +36,7 @@ def write_folder(root: Path, num_images: int, num_classes: int, columns: int) ->
         Image.fromarray(pixels.astype(np.uint8)).save(path)
 
 
-def train(folder: Path, workdir: str) -> tuple[float, float]:
+def train(folder: Path, workdir: str, config: str) -> tuple[float, float]:
     """Returns the command's seconds and its peak memory in GB."""
     flags = {
         "data.root": folder / "data",
@@ -44,7 +44,9 @@ def train(folder: Path, workdir: str) -> tuple[float, float]:
         "backbone.image_size": SIDE,
         "train.epochs": 1,
     }
-    command = [sys.executable, "-m", "hrt_jax.train", "--config=custom"]
+    if config == "custom":
+        flags["image_text.name"] = ""  # Its towers would take all the time.
+    command = [sys.executable, "-m", "hrt_jax.train", f"--config={config}"]
     command += [f"--workdir={folder / workdir}"]
     command += [f"--config.{field}={value}" for field, value in flags.items()]
     environment = os.environ | {"HRT_JAX_CACHE": str(folder / "cache")}
@@ -65,13 +67,15 @@ def main() -> None:
     )
     parser.add_argument("--classes", type=int, default=200)
     parser.add_argument("--attributes", type=int, default=16)
+    parser.add_argument("--config", default="custom", help="or custom:hrt_plus")
     args = parser.parse_args()
     print(f"{'images':>8}{'first run':>11}{'GB':>6}{'cached run':>12}{'GB':>6}")
     for times in args.times:
         with tempfile.TemporaryDirectory() as folder:
             count = round(times * CUB_IMAGES)
             write_folder(Path(folder, "data"), count, args.classes, args.attributes)
-            first, again = (train(Path(folder), name) for name in ("first", "again"))
+            first = train(Path(folder), "first", args.config)
+            again = train(Path(folder), "again", args.config)
         print(
             f"{count:>8}{first[0]:>9.0f} s{first[1]:>6.2f}"
             f"{again[0]:>10.0f} s{again[1]:>6.2f}",

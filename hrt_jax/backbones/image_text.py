@@ -54,7 +54,8 @@ class ImageText:
         preprocessing = Preprocessing(
             config["image_size"],
             Image.Resampling(sizes.get("resample", 3)).name.lower(),
-            *(tuple(sizes.get(x, [0.5] * 3)) for x in ("image_mean", "image_std")),
+            tuple(sizes.get("image_mean", [0.5] * 3)),
+            tuple(sizes.get("image_std", [0.5] * 3)),
             crop=False,
         )
         options, tensors = _options(config), self._files.tensors()
@@ -117,7 +118,7 @@ class ImageText:
     @functools.cached_property
     def _tokenizer(self) -> Tokenizer:
         length = len(self._text_tower.encoder.positions)
-        padding = self._files.config("tokenizer_config.json").get("pad_token")
+        padding = self._files.config("tokenizer_config.json").get("pad_token", "")
         with reading(path := self._files.locate("tokenizer.json"), self._files.fix):
             tokenizer = Tokenizer.from_file(str(path))
             padding = padding["content"] if isinstance(padding, dict) else padding

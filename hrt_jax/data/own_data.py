@@ -82,7 +82,8 @@ def _table_and_images(request: Request) -> tuple[ClassTable, Listed]:
     elif request.as_in_format_2:
         listed = class_folders(entries.get("images", root / "images"))
     else:
-        listed = images_of_root(root, table and table.names, are_needed=not reads_text)
+        names = table.names if table else None
+        listed = images_of_root(root, names, are_needed=not reads_text)
     if not table and len(listed) < 2:
         raise InputError(
             f"{root} has neither a classes.csv nor photos of two classes. {LAYOUT}"

@@ -16,6 +16,7 @@ from hrt_jax.features.supply import Supply, image_text_for, supply_for
 from hrt_jax.features.towers import IMAGE_TEXT
 from hrt_jax.io.storage import sha256_of_arrays
 from hrt_jax.models import BLEND, family_of
+from hrt_jax.models.blend.sources import listed_sources, require_sources
 from hrt_jax.runs.run_folder import RunFolder
 from hrt_jax.semantics.attribute_vectors import load_attribute_vectors
 from hrt_jax.training.parts.regions import PartRegions, part_regions
@@ -60,6 +61,8 @@ def inputs_for_training(
 ) -> tuple[RunInputs, Supply]:
     """Reads or downloads the data, the word vectors and the backbone."""
     needs_words = needs_attribute_vectors(config)
+    if config.model.name == BLEND:  # Before minutes of extraction.
+        require_sources(listed_sources(config.model.blend.sources))
     has_text = reads_text(config, task)
     task = load_task(config, task, fetch_words=needs_words, reads_text=has_text)
     vectors = np.empty((len(task.attributes.names), 0), np.float32)

@@ -116,7 +116,9 @@ def register_source(
     """
     if not re.fullmatch(r"\w+", name) or name in (sources.PHOTOS, sources.ATTENTION):
         raise InputError(f"A source cannot be named {name}. Use one word of your own.")
-    return _decorator(lambda x: sources.SOURCES.add(name, sources.Source(x, is_text)))
+    return _decorator(
+        lambda x: sources.BLEND_SOURCES.add(name, sources.Source(x, is_text))
+    )
 
 
 def _decorator(add: Callable[[Any], None]) -> Callable[[Function], Function]:

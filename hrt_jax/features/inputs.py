@@ -14,7 +14,8 @@ class Row(NamedTuple):
     """One image's features."""
 
     regions: Float[np.ndarray, "region channel"]
-    summary: Float[np.ndarray, " channel"]
+    summary: Float[np.ndarray, " summary"]
+    """As wide as a region, unless an image-text model's vector follows."""
     mask: Bool[np.ndarray, " region"] | None = None
     """False for regions that are not visible. None if all are."""
 
@@ -45,7 +46,7 @@ class Features:
 class Inputs(NamedTuple):
     regions: Float[Array | np.ndarray, "batch patch channel"]
     mask: Bool[Array | np.ndarray, "batch patch"]
-    summary: Float[Array | np.ndarray, "batch channel"]
+    summary: Float[Array | np.ndarray, "batch summary"]
 
 
 def stack_inputs(rows: Iterable[Row], count: int) -> Inputs:

@@ -110,7 +110,7 @@ def from_images(
     backbone, images = None, identify(paths)
     if not image_text or (config.backbone.name and needs_backbone):
         backbone = backbone_for(config.backbone, started)
-    towers = Towers(backbone, image_text and image_text.image_tower())
+    towers = Towers(backbone, image_text.image_tower() if image_text else None)
 
     def extract(positions: Sequence[int] | np.ndarray, augmented: bool) -> Features:
         chosen = [images[position] for position in positions]

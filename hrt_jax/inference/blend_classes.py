@@ -32,7 +32,7 @@ def class_facts(
     """`seen` are the seen classes' vectors, by which `vectors` are normalised."""
     if vectors.size:
         vectors = normalize(vectors, seen, semantics) * has_attributes[:, None]
-    encode = image_text and functools.partial(text_vectors, image_text)
+    encode = functools.partial(text_vectors, image_text) if image_text else None
     return ClassFacts(names, descriptions, vectors, subject, encode)
 
 

@@ -132,4 +132,4 @@ class TrainedRun:
         if recipe:
             backbone = backbone_for(self.config.backbone, recipe)
             self.folder.check_inputs({"backbone": backbone.recipe})
-        return Towers(backbone, image_text and image_text.image_tower())
+        return Towers(backbone, image_text.image_tower() if image_text else None)

@@ -22,7 +22,8 @@ class Tensors(Mapping[str, np.ndarray]):
     """A checkpoint's tensors in float32. Each is read when it is asked for."""
 
     def __init__(self, paths: Sequence[Path], fix: str):
-        self._fix, self._paths = fix, {}
+        self._fix = fix
+        self._paths: dict[str, Path] = {}
         for path in paths:
             with reading(path, fix), safe_open(path, "np") as file:
                 self._paths |= dict.fromkeys(file.keys(), path)

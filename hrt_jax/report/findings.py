@@ -35,8 +35,8 @@ def _sources(results: Results) -> Iterator[str]:
             said = "little or no help, judging by the seen classes' photos"
         elif own.get("without") is not None and own["alone"] is not None:
             said = (
-                f"alone, an estimated T1 of {own['alone']:.0f}; all the rest without "
-                f"this, {own['without']:.0f}"
+                f"alone, an estimated T1 of {own['alone']:.0f}; without this source, "
+                f"{own['without']:.0f}"
             )
         else:
             said = "the only evidence of unseen classes" if own else "used"
@@ -51,9 +51,11 @@ def _sources(results: Results) -> Iterator[str]:
 
 
 def _photos(results: Results) -> str:
-    said = f"learned from all {results['photos_learned']:,} of the seen classes"
+    said = (
+        f"it learned from all {results['photos_learned']:,} of the seen classes' photos"
+    )
     if (top1 := results.get("seen_top1_estimate")) is not None:
-        said += f". In trials among such classes, {top1:.0f}% were recognised"
+        said += f". In trials among seen classes, {top1:.1f}% were recognised"
     return said
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import save_file
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 PIXELS = np.random.default_rng(0).integers(256, size=(2, 42, 42, 3), dtype=np.uint8)
 TORCH_OUTPUTS = Path(__file__).parents[1] / "fixtures/tiny_backbones.npz"
@@ -144,6 +144,65 @@ def bert(folder, width=6):
     )
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     tokenizer.save(f"{name}/tokenizer.json")
+    return name
+
+
+def siglip(folder, width=12):
+    """Its images are 2 pixels wider than their patches, as some real ones are."""
+    words = ["<pad>", "</s>", "<unk>", "red", "lime", "blue", "photo"]
+    head = "vision_model.head"
+    shapes = {
+        "text_model.embeddings.token_embedding.weight": (len(words), 8),
+        "text_model.embeddings.position_embedding.weight": (6, 8),
+        "vision_model.embeddings.position_embedding.weight": (25, width),
+        f"{head}.probe": (1, 1, width),
+        f"{head}.attention.in_proj_weight": (3 * width, width),
+        f"{head}.attention.in_proj_bias": (3 * width,),
+        "logit_scale": (1,),
+        "logit_bias": (1,),
+    }
+    layers = {
+        "text_model.final_layer_norm": (8,),
+        "text_model.head": (width, 8),
+        "vision_model.embeddings.patch_embedding": (width, 3, 8, 8),
+        "vision_model.post_layernorm": (width,),
+        f"{head}.attention.out_proj": (width, width),
+        f"{head}.layernorm": (width,),
+        f"{head}.mlp.fc1": (10, width),
+        f"{head}.mlp.fc2": (width, 10),
+    }
+    config = {"model_type": "siglip"}
+    for tower, size in ("text", 8), ("vision", width):
+        for layer in (f"{tower}_model.encoder.layers.{x}" for x in (0, 1)):
+            for name in ("q", "k", "v", "out"):
+                layers[f"{layer}.self_attn.{name}_proj"] = (size, size)
+            layers |= {f"{layer}.layer_norm{x}": (size,) for x in (1, 2)}
+            layers |= {f"{layer}.mlp.fc1": (10, size), f"{layer}.mlp.fc2": (size, 10)}
+        config[f"{tower}_config"] = {
+            "hidden_size": size,
+            "intermediate_size": 10,
+            "num_hidden_layers": 2,
+            "num_attention_heads": 2,
+        }
+    config["vision_config"] |= {"image_size": 42, "patch_size": 8}
+    config["text_config"] |= {
+        "vocab_size": len(words),
+        "max_position_embeddings": 6,
+        "projection_size": width,
+    }
+    for name, shape in layers.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    name = save(folder, shapes, config)
+    tokenizer = Tokenizer(
+        models.WordLevel({x: i for i, x in enumerate(words)}, "<unk>")
+    )
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.post_processor = processors.TemplateProcessing(
+        "$A </s>", special_tokens=[("</s>", 1)]
+    )
+    tokenizer.save(f"{name}/tokenizer.json")
+    (folder / "tokenizer_config.json").write_text('{"pad_token": "</s>"}')
+    (folder / "preprocessor_config.json").write_text('{"resample": 2}')
     return name
 
 

@@ -213,7 +213,7 @@ def test_the_recipe_reads_attributes_that_the_mean_patch_hides(tmp_path, config_
         config.model.prototypes.scale = 3.0
         return api.train(config, tmp_path / f"run-{variant}", task)["zsl_top1"]
 
-    assert accuracy("closed_form") < 60 < 80 < accuracy("")
+    assert accuracy("closed_form") < 60 < 80 < accuracy("hrt_plus")
 
 
 def test_an_attribute_names_its_part():

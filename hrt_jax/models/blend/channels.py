@@ -206,7 +206,7 @@ class Evidence:
                 _kernel(support, support) + np.diag(noise),
                 self.photos.whitened[classes] - self._mean_photo,
             )
-            found[name] = _Process(centre, varies, support, np.float32(coefficients))
+            found[name] = _Process(centre, varies, support, coefficients.astype("f4"))
         return found
 
 
@@ -217,4 +217,4 @@ def _kernel(first: Vectors, second: np.ndarray) -> np.ndarray:
 
 def has(described: np.ndarray) -> np.ndarray:
     """Which classes have this source."""
-    return described.any(axis=(1, 2))
+    return np.asarray(described.any(axis=(1, 2)))

@@ -55,7 +55,8 @@ def build_blend(config: ConfigDict, attribute_vectors: np.ndarray) -> Model:
 
 
 def _settings() -> Settings:
-    return attention_family.settings() | {
+    return {
+        **attention_family.settings(),
         "image_text.name": Setting(""),
         "model.blend.subject": Setting("auto"),
         "model.blend.sources": Setting(
@@ -66,10 +67,10 @@ def _settings() -> Settings:
 
 
 def _unused(config: ConfigDict) -> Iterator[Unused]:
-    fields = ("gamma.", "train.calibrate", "train.patience", "loss.classes")
-    yield Unused(fields, "the blend runs trials of its own")
-    fields = ("features.second_view", "features.regions")
-    yield Unused(fields, "the blend takes one view of the whole image")
+    trials = ("gamma.", "train.calibrate", "train.patience", "loss.classes")
+    yield Unused(trials, "the blend runs trials of its own, unlike custom.py:hrt_plus")
+    views = ("features.second_view", "features.regions")
+    yield Unused(views, "the blend takes one view of the whole image")
     if not config.image_text.name:
         yield Unused(("model.blend.subject",), "image_text.name is empty")
     own = config.model.blend

@@ -1,7 +1,7 @@
 """The sources of evidence. Each turns what is known of classes into vectors."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +58,7 @@ def _descriptions(facts: ClassFacts) -> np.ndarray:
     return unit(np.array([own.sum(axis=0) for own in np.split(vectors, ends[:-1])]))
 
 
-SOURCES = Registry(
+BLEND_SOURCES = Registry(
     {
         "names": Source(_names, is_text=True),
         "descriptions": Source(_descriptions, is_text=True),
@@ -69,21 +69,21 @@ SOURCES = Registry(
 
 def listed_sources(setting: str) -> list[str]:
     """The names in `model.blend.sources`, such as `names+photos`."""
-    names = list(dict.fromkeys(re.findall(r"[^+,\s]+", setting)))
+    return list(dict.fromkeys(re.findall(r"[^+,\s]+", setting)))
+
+
+def require_sources(names: Iterable[str]) -> None:
+    known = Registry(dict.fromkeys([*BLEND_SOURCES, ATTENTION, PHOTOS]))
     for name in names:
-        if name not in (PHOTOS, ATTENTION):
-            require_choice("A source of the blend", name, SOURCES)
-    return names
+        require_choice("A source in model.blend.sources", name, known)
 
 
-def describe(sources: Iterable[str], facts: ClassFacts) -> Described:
+def describe(sources: Collection[str], facts: ClassFacts) -> Described:
     """The vectors of those sources that know anything of these classes."""
     described = {}
-    for name in sources:
-        if name in (PHOTOS, ATTENTION):
-            continue
-        require_choice("A source of the blend", name, SOURCES)
-        if (source := SOURCES[name]).is_text and not facts.encode:
+    require_sources(sources)
+    for name in (x for x in sources if x in BLEND_SOURCES):
+        if (source := BLEND_SOURCES[name]).is_text and not facts.encode:
             continue
         vectors = np.asarray(source.describe(facts), np.float32)
         has_rows = vectors.ndim in (2, 3) and len(vectors) == len(facts.names)

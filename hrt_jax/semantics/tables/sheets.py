@@ -115,10 +115,12 @@ def _text_lines(path: Path) -> tuple[list[Line], str]:
                     f"{path}, row {number + 1}: {error}. Look for a stray quote."
                 ) from error
 
-    def fit(delimiter: str) -> tuple[bool, int]:
+    def fit(delimiter: str) -> tuple[bool, int, bool]:
         head = list(itertools.islice(parse(delimiter, strict=False), HEAD))
         has_header = any(x.names("class") or x.names("description") for x in head)
-        return has_header, sum(line.filled > 1 for line in head)
+        wide = sum(line.filled > 1 for line in head)
+        # A spreadsheet may end each line of a list with an empty cell.
+        return has_header, wide, not wide and any(len(x.cells) > 1 for x in head)
 
     check_limits(path, cells=max(map(text.count, "\t;,\n\r")))
     # Commas are last: in a tie they are decimal commas or part of the text.

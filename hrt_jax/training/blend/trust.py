@@ -1,12 +1,13 @@
 """Which of the blend's texts say something about the photos, and which are codes."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
 from hrt_jax.errors import InputError, listing
 from hrt_jax.models.blend.channels import Evidence, has
-from hrt_jax.models.blend.sources import SOURCES, Described
+from hrt_jax.models.blend.sources import BLEND_SOURCES, Described
 from hrt_jax.models.blend.views import Photos
 from hrt_jax.models.layers import unit
 from hrt_jax.semantics.wordings import are_codes
@@ -21,7 +22,7 @@ def trusted_evidence(
     described: Described, photos: Photos, names: Sequence[str], *, tests: bool
 ) -> Evidence:
     """Without `tests`, every text is taken at its word."""
-    texts = [name for name in described if SOURCES[name].is_text]
+    texts = [name for name in described if BLEND_SOURCES[name].is_text]
     has_codes = tests and "names" in texts and are_codes(names)
     doubted = [
         source
@@ -31,7 +32,7 @@ def trusted_evidence(
     others = {source: x for source, x in described.items() if source != "names"}
     if has_codes and "names" in doubted and _are_known(others, photos).all():
         described, texts = others, [x for x in texts if x != "names"]
-    if unknown := [names[x] for x in np.flatnonzero(~_are_known(described, photos))]:
+    if unknown := list(itertools.compress(names, ~_are_known(described, photos))):
         raise InputError(
             "No source in model.blend.sources knows anything of these classes: "
             f"{listing(unknown)}. Describe them, or list more sources."
