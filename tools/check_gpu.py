@@ -27,7 +27,8 @@ TESTS = (
     *("compute/test_accelerator", "compute/test_precision", "experiments/test_demo"),
     *(f"models/test_{x}" for x in ("hrt", "released", "hrt_plus", "s2ga")),
     *("routing/test_em_routing", "routing/test_inverted_routing"),
-    "backbones/test_backbones",
+    *("backbones/test_backbones", "backbones/test_siglip"),
+    "experiments/test_blend_runs",
 )
 
 
