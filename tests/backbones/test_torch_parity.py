@@ -1,4 +1,4 @@
-"""Optional: needs torch, transformers and timm, and downloads about 500 MB.
+"""Optional: needs torch, transformers and timm, and downloads about 3 GB.
 
 Run as a script, it writes the PyTorch outputs that test_backbones.py compares with.
 """
@@ -14,6 +14,8 @@ import tiny_checkpoints as tiny
 from released_reference import REFERENCE, as_params
 
 from hrt_jax.backbones import load_backbone
+from hrt_jax.backbones.image_text import ImageText
+from hrt_jax.models.layers import unit
 from hrt_jax.semantics.sentence_encoder import encode_phrases
 
 torch = pytest.importorskip("torch")
@@ -172,6 +174,22 @@ def test_the_benchmarks_pytorch_kernels_are_ours(float64):
             torch.tensor(votes[None]), torch.tensor(second[None]), 3
         )
         np.testing.assert_allclose(found[0], ours.parents, atol=1e-8)
+
+
+@pytest.mark.parametrize("name", ["siglip", "siglip2"])
+def test_siglip_matches_transformers(name):
+    name, texts = f"google/{name}-base-patch16-224", ["a crow, a bird.", "größe " * 90]
+    pixels = np.random.default_rng(0).integers(256, size=(1, 224, 224, 3), dtype="u1")
+    tokens = transformers.AutoTokenizer.from_pretrained(name)(
+        texts, padding="max_length", max_length=64, truncation=True, return_tensors="pt"
+    )
+    images = torch.tensor(pixels / 127.5 - 1).float().permute(0, 3, 1, 2)
+    with torch.no_grad():
+        theirs = transformers.AutoModel.from_pretrained(name)(tokens.input_ids, images)
+    model = ImageText(name)
+    ours = model.image_tower()(pixels)[1], np.array(list(model.encode(texts)))
+    np.testing.assert_allclose(unit(ours[0]), theirs.image_embeds, atol=1e-5)
+    np.testing.assert_allclose(unit(ours[1]), theirs.text_embeds, atol=1e-5)
 
 
 if __name__ == "__main__":
