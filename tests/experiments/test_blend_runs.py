@@ -197,6 +197,8 @@ def test_names_alone_need_no_photo_and_no_backbone(config, photos, tmp_path, nam
         ("\ufeffcat\r\n\r\ndog \r\n", ("cat", "dog")),
         ("cat\ntench, a fish\ndog\n", ("cat", "tench, a fish", "dog")),
         ('name,\n"cat, wild",\ndog,\n', ("cat, wild", "dog")),
+        ("# Mine\nPets\nclass\ncat\nlabel\n", ("cat", "label")),
+        ("animal,colour\ncat,\ndog,\nfox,red\nelk,\n", ("cat", "dog", "fox", "elk")),
         ("class,description\ncat,\ndog,\n", ("cat", "dog")),
     ],
 )

@@ -73,6 +73,9 @@ def _unused(config: ConfigDict) -> Iterator[Unused]:
     yield Unused(views, "the blend takes one view of the whole image")
     if not config.image_text.name:
         yield Unused(("model.blend.subject",), "image_text.name is empty")
+    if not config.backbone.name:
+        sizes = ("backbone.image_size", "backbone.crop", "backbone.last_stride")
+        yield Unused(sizes, "backbone.name is empty")
     own = config.model.blend
     if own.learn and ATTENTION in listed_sources(own.sources):
         yield from attention_family.unused(config)

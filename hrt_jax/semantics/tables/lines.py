@@ -44,13 +44,6 @@ def header_position(lines: list[Line]) -> int | None:
     return None
 
 
-def is_list(lines: list[Line]) -> bool:
-    """Whether most lines are one cell, below no header of several columns."""
-    has_header = any(x.names("class") or x.names("description") for x in lines[:HEAD])
-    is_alone = [line.filled == 1 for line in lines]
-    return not has_header and 2 * sum(is_alone) > len(lines)
-
-
 def check_limits(path: Path, *, size: int = 0, cells: int = 0) -> None:
     if size > MAX_BYTES:
         raise InputError(

@@ -12,20 +12,11 @@ from typing import NamedTuple
 from hrt_jax.errors import InputError
 from hrt_jax.io.progress import note
 from hrt_jax.io.storage import reading
-from hrt_jax.semantics.names import name_key
-from hrt_jax.semantics.tables.cells import cell_text
-from hrt_jax.semantics.tables.lines import (
-    HEAD,
-    Line,
-    check_limits,
-    header_position,
-    is_list,
-)
+from hrt_jax.semantics.tables.lines import HEAD, Line, check_limits, header_position
+from hrt_jax.semantics.tables.name_lists import is_list, listed_names
 from hrt_jax.semantics.tables.workbooks import workbook_lines
 
 _SAVE_AGAIN = "Save it as xlsx, or as CSV in UTF-8."
-_LIST_TITLES = {"class", "classes", "classname", "classnames", "name", "names", "label"}
-_LIST_TITLES |= {"labels", "category", "categories", "species", "breed", "commonname"}
 
 
 class Sheet(NamedTuple):
@@ -47,7 +38,7 @@ def read_sheet(path: Path, *, may_be_list: bool = False) -> Sheet:
         else:
             lines, delimiter = _text_lines(path)
     if may_be_list and is_list(lines):
-        return _list_of_names(lines, delimiter)
+        return Sheet(Line(0, ["class"]), listed_names(path, lines, delimiter), "")
     start = header_position(lines)
     if start is None:
         raise InputError(
@@ -59,17 +50,6 @@ def read_sheet(path: Path, *, may_be_list: bool = False) -> Sheet:
     header, *rows = lines[start:]
     # Joined or printed tables repeat their header.
     return Sheet(header, [row for row in rows if row.cells != header.cells], delimiter)
-
-
-def _list_of_names(lines: list[Line], delimiter: str) -> Sheet:
-    """A name on each line, in which a comma is part of the name."""
-    joint = ", " if delimiter == "," else " "
-    rows = [
-        Line(number, [joint.join(filter(None, map(cell_text, cells)))])
-        for number, cells in lines
-    ]
-    has_header = name_key(str(rows[0].cells[0])) in _LIST_TITLES
-    return Sheet(Line(0, ["class"]), rows[has_header:], delimiter)
 
 
 def _article_lines(path: Path) -> list[Line]:

@@ -9,13 +9,8 @@ from typing import Any
 from hrt_jax.errors import InputError
 from hrt_jax.semantics.names import name_key
 from hrt_jax.semantics.tables.cells import Cell
-from hrt_jax.semantics.tables.lines import (
-    HEAD,
-    Line,
-    check_limits,
-    header_position,
-    is_list,
-)
+from hrt_jax.semantics.tables.lines import HEAD, Line, check_limits, header_position
+from hrt_jax.semantics.tables.name_lists import is_list
 
 
 def workbook_lines(path: Path) -> list[Line]:
