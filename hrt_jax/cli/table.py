@@ -26,18 +26,20 @@ def _figures(results: Mapping[str, Any]) -> Iterator[str]:
         yield "There are no test images to score"
         return
     if results.get("learned_from_drawn_images"):
-        yield "On held-out images, before the model learned from those of seen classes"
+        yield "On held-out images, scored before the kept model took in its last photos"
     else:
         epoch = "" if is_blend else f", after epoch {results['epochs']}"
         yield f"On the {results['scored_on']} images{epoch}"
     for key, title in TITLES.items():
+        if key == "gamma" and results.get("unseen_classes") == 0:
+            continue
         if key in results and not (is_blend and results[key] is None):
             figure = "-" if results[key] is None else f"{results[key]:.1f}"
             yield f"  {title:<27}{figure:>7}"
 
 
 def _estimate(results: Mapping[str, Any]) -> Iterator[str]:
-    if "zsl_top1_estimate" not in results:
+    if "zsl_top1_estimate" not in results or results.get("unseen_classes") == 0:
         return
     count = results["estimate_classes"]
     remark = f"chance: {100 / count:.1f}"

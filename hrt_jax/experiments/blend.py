@@ -18,6 +18,8 @@ from hrt_jax.semantics.subjects import guess_subject
 from hrt_jax.training.blend.fitting import BlendFitter
 from hrt_jax.training.hooks import Hook
 
+_SUBJECT_NAMES = 10  # With fewer seen classes, all names are needed to guess it.
+
 
 def learn_blend(
     config: ConfigDict,
@@ -46,7 +48,9 @@ def learn_blend(
         subject=own.subject,
     )
     if facts.encode and own.subject == "auto":
-        names = np.array(task.class_names)[seen if seen.sum() > 1 else ...]
+        names = np.array(task.class_names)[
+            seen if seen.sum() >= _SUBJECT_NAMES else ...
+        ]
         facts = facts._replace(subject=guess_subject(names.tolist(), facts.encode))
     described, subject = describe(listed_sources(own.sources), facts), facts.subject
     del facts

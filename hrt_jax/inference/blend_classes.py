@@ -12,8 +12,9 @@ from hrt_jax.errors import InputError, listing
 from hrt_jax.features.texts import text_vectors
 from hrt_jax.inference.new_classes import NewClasses
 from hrt_jax.inference.trained_run import TrainedRun
-from hrt_jax.models.blend.channels import Query
-from hrt_jax.models.blend.sources import ClassFacts, describe
+from hrt_jax.io.progress import note
+from hrt_jax.models.blend.channels import FIRST_TEXT, FURTHER_TEXT, Query, has
+from hrt_jax.models.blend.sources import ClassFacts, describe, listed_sources
 from hrt_jax.semantics.names import bare_key, name_key
 from hrt_jax.semantics.normalization import normalize
 
@@ -59,6 +60,11 @@ def query_of(run: TrainedRun, classes: NewClasses) -> Query:
         described[source] = np.where(new.any(axis=(1, 2), keepdims=True), new, kept)
         if source in run.blend.sources:
             is_known |= described[source].any(axis=(1, 2))
+    listed = listed_sources(run.config.model.blend.sources)
+    if "names" in own and "descriptions" in set(listed) - own.keys():
+        described["names"] = _with_descriptions(described["names"], facts)
+    elif any(facts.descriptions) and facts.encode and "descriptions" not in own:
+        note(f"{table.path.name}: the run does not use descriptions")
     if not is_known.all():
         unknown = listing(map(table.mention, np.flatnonzero(~is_known)))
         raise InputError(
@@ -66,6 +72,15 @@ def query_of(run: TrainedRun, classes: NewClasses) -> Query:
             f"and has none of that for: {unknown}."
         )
     return Query(described, known_as)
+
+
+def _with_descriptions(names: np.ndarray, facts: ClassFacts) -> np.ndarray:
+    """For a run that had none: they join the names, at the weight before any trial."""
+    texts = describe(["descriptions"], facts).get("descriptions")
+    if texts is None:
+        return names
+    share = has(texts)[:, None, None] * FURTHER_TEXT / (FIRST_TEXT + FURTHER_TEXT)
+    return (names + share * (texts - names)).astype(np.float32)
 
 
 def _numbers(names: Sequence[str], known: Sequence[str]) -> np.ndarray:

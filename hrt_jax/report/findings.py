@@ -25,7 +25,8 @@ def describe_blend(results: Results) -> dict[str, list[str]]:
 
 
 def _sources(results: Results) -> Iterator[str]:
-    figures = results.get("zsl_top1_by_source", {})
+    has_unseen = results["unseen_classes"] > 0
+    figures = results.get("zsl_top1_by_source", {}) if has_unseen else {}
     unhelpful = results["unhelpful_sources"]
     for source in dict.fromkeys([*results["sources"], *unhelpful]):
         own = figures.get(source, {})
@@ -42,8 +43,9 @@ def _sources(results: Results) -> Iterator[str]:
             said = "the only evidence of unseen classes" if own else "used"
         if source == "names" and source not in unhelpful and results.get("subject"):
             said += f'. They are worded as kinds of "{results["subject"]}"'
+            said += " (model.blend.subject)"
         yield f"{source_title(source).capitalize()}: {said}."
-    if name := results.get("image_text"):
+    if has_unseen and (name := results.get("image_text")):
         yield (
             f"{name} may have met the unseen classes in captions, so these figures "
             "are not strictly zero-shot."

@@ -199,12 +199,37 @@ def test_names_alone_need_no_photo_and_no_backbone(config, photos, tmp_path, nam
         ('name,\n"cat, wild",\ndog,\n', ("cat, wild", "dog")),
         ("# Mine\nPets\nclass\ncat\nlabel\n", ("cat", "label")),
         ("animal,colour\ncat,\ndog,\nfox,red\nelk,\n", ("cat", "dog", "fox", "elk")),
+        ("rose, red\ntulip, wild\ntotal\n", ("rose, red", "tulip, wild", "total")),
         ("class,description\ncat,\ndog,\n", ("cat", "dog")),
     ],
 )
 def test_a_list_is_read_as_people_write_it(config, tmp_path, text, names):
     (path := tmp_path / "list.txt").write_text(text)
     assert load_task(config(path), reads_text=True).class_names == names
+
+
+def test_a_first_row_that_may_be_a_class_is_not_dropped(config, tmp_path):
+    (path := tmp_path / "a.csv").write_text("rose,It is red\ntulip,A cup\niris,Blue\n")
+    with pytest.raises(api.InputError, match="may be a header or the class rose"):
+        load_task(config(path), reads_text=True)
+
+
+def test_train_may_be_a_class_and_val_is_tested_on(config, tmp_path):
+    for name, colour in [("bus", "red"), ("train", "blue"), ("val/bus", "lime")]:
+        paint(tmp_path / name, colour)
+    task = load_task(config(tmp_path), reads_text=True)
+    assert task.class_names == ("bus", "train")
+    is_val = np.array([path.parent.parent.name == "val" for path in task.images])
+    assert (is_val[task.test].sum(), is_val[task.train].sum()) == (6, 0)
+
+
+def test_a_run_without_descriptions_takes_new_ones(config, photos, tmp_path):
+    (names := tmp_path / "names.txt").write_text("red\nlime\n")
+    api.train(config(names), tmp_path / "run")
+    (new := tmp_path / "new.csv").write_text("class,description\nA,cyan\nB,white\n")
+    some = [photos / "cyan", photos / "white"]
+    found = api.predict(api.TrainedRun(tmp_path / "run"), some, classes=new)
+    assert [x.classes[0] for x in found] == ["A", "A", "B", "B"]
 
 
 @pytest.mark.parametrize("below", ["", "images", "train"])

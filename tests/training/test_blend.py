@@ -17,6 +17,7 @@ from hrt_jax.training.blend.fitting import BlendFitter
 from hrt_jax.training.blend.trials import trial_tasks
 
 TRAITS, OWN, JOINT, PHOTOS = 6, 20, 24, 12
+NOT_LEARNING = {"model.blend.learn": False}
 
 
 class World:
@@ -71,7 +72,7 @@ def test_sources_together_beat_each_alone():
     world = World(60, 30)
     names = {"names": world.texts(1.8)}
     both = names | {"attributes": world.attributes}
-    plain = world.metrics(world.fit(names, **{"model.blend.learn": False}))
+    plain = world.metrics(world.fit(names, **NOT_LEARNING))
     traits = world.metrics(world.fit({"attributes": world.attributes}))
     blend = world.metrics(world.fit(both))
     assert blend.zsl_top1 > max(plain.zsl_top1, traits.zsl_top1) + 3
@@ -102,7 +103,7 @@ def test_few_seen_classes_are_no_worse_than_names_alone(seen):
     for seed in range(4):
         world = World(seen, seed=seed)
         names = {"names": world.texts(0.8)}
-        plain = world.metrics(world.fit(names, **{"model.blend.learn": False}))
+        plain = world.metrics(world.fit(names, **NOT_LEARNING))
         blend = world.metrics(world.fit(names | {"attributes": world.attributes}))
         gains.append(np.subtract(blend, plain))
     top1, _, _, harmonic = np.mean(gains, axis=0)
@@ -155,6 +156,30 @@ def test_the_estimate_is_for_the_users_number_of_classes(unseen):
         assert low < findings["zsl_top1_estimate"] < high
         errors.append(findings["zsl_top1_estimate"] - truth)
     assert abs(np.mean(errors)) < 8
+
+
+@pytest.mark.parametrize("seen", [2, 5, 20])
+def test_one_photo_of_each_class_is_enough(seen):
+    world = World(seen)
+    firsts = np.unique(world.task.labels[world.task.train], return_index=True)[1]
+    task = dataclasses.replace(world.task, train=world.task.train[firsts])
+    fitted = world.fit({"names": world.texts(0.8)}, task)
+    assert world.metrics(fitted).gzsl_h > 40
+    assert "one_photo_top1_estimate" not in fitted.findings
+
+
+def test_a_lone_seen_class_does_not_lead_every_search():
+    world = World(1)
+    blend, _ = world.fit({"names": world.texts(0.5)})
+    names, _ = world.fit({"names": blend.evidence.described["names"]}, **NOT_LEARNING)
+    np.testing.assert_allclose(
+        blend.class_vectors()[1:], names.class_vectors()[1:], atol=1e-3
+    )
+
+
+def test_two_seen_classes_hardly_move_the_temperature():
+    world = World(2)
+    assert 0.5 < world.fit({"names": world.texts(0.5)}).findings["temperature"] < 1.5
 
 
 def test_look_alike_classes_lower_the_estimate():

@@ -100,8 +100,14 @@ class Evidence:
         trusted = [name for name in self._processes if name not in self.doubted]
         for name in self._processes:
             prior = PROTOTYPE_WEIGHT / len(trusted) if name in trusted else 0.0
-            closeness = self._closeness(self._predicted(query, name, trusted))
-            yield Channel(name, "prototype", prior, 1 - by_photos, *closeness)
+            offsets, view, keys = self._closeness(self._predicted(query, name, trusted))
+            # Less the closeness to any photo. That is the same for all classes, but
+            # would rank images by how usual they are.
+            usual_offset, _, usual_key = self._closeness(self._mean_photo[None])
+            offsets = (1 - by_photos) * offsets - usual_offset
+            keys = (1 - by_photos[:, None]) * keys - usual_key
+            everyone = np.ones_like(by_photos)
+            yield Channel(name, "prototype", prior, everyone, offsets, view, keys)
         if "attributes" in self.described:
             keys = lift(query.described["attributes"][:, 0])
             yield Channel(ATTENTION, "cosine", 0, 1 - by_photos, 0, "attributes", keys)

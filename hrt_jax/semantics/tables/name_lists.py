@@ -14,14 +14,20 @@ _TITLES |= {"category", "categories", "species", "breed"}
 _NO_NAME = re.compile(r"# |```|sep=")  # A comment, a Markdown fence, Excel's hint.
 
 
-def is_list(lines: list[Line]) -> bool:
+def is_title(text: str) -> bool:
+    """Whether it is a usual title for a column of class names."""
+    return name_key(text) in _TITLES
+
+
+def is_list(lines: list[Line], *, commas_are_text: bool = False) -> bool:
     """Whether most lines are one name, and any others a name with a comma in it."""
     wide = [line for line in lines if line.filled > 1]
     has_header = any(
         x.names("description") or any(map(x.names, _TITLES)) for x in wide[:HEAD]
     )
     is_grid = wide and len({len(line.cells) for line in lines}) == 1
-    return not (has_header or is_grid) and 2 * len(wide) < len(lines)
+    is_narrow = not is_grid and 2 * len(wide) < len(lines)
+    return bool(lines) and not has_header and (is_narrow or commas_are_text)
 
 
 def listed_names(path: Path, lines: list[Line], delimiter: str) -> list[Line]:

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import json
+import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -37,7 +38,7 @@ def read_sheet(path: Path, *, may_be_list: bool = False) -> Sheet:
             lines, delimiter = _article_lines(path), ""
         else:
             lines, delimiter = _text_lines(path)
-    if may_be_list and is_list(lines):
+    if may_be_list and is_list(lines, commas_are_text=_is_prose(path, delimiter)):
         return Sheet(Line(0, ["class"]), listed_names(path, lines, delimiter), "")
     start = header_position(lines)
     if start is None:
@@ -50,6 +51,12 @@ def read_sheet(path: Path, *, may_be_list: bool = False) -> Sheet:
     header, *rows = lines[start:]
     # Joined or printed tables repeat their header.
     return Sheet(header, [row for row in rows if row.cells != header.cells], delimiter)
+
+
+def _is_prose(path: Path, delimiter: str) -> bool:
+    """Whether it is a .txt file with a space after each comma, as in a sentence."""
+    is_text = path.suffix.lower() == ".txt" and delimiter == ","
+    return is_text and not re.search(rb",[^ ]", path.read_bytes())
 
 
 def _article_lines(path: Path) -> list[Line]:

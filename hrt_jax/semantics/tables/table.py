@@ -10,6 +10,7 @@ from hrt_jax.errors import InputError
 from hrt_jax.semantics.names import bare_key, name_key
 from hrt_jax.semantics.tables.cells import Cell, cell_text, read_cell
 from hrt_jax.semantics.tables.columns import Column, decimal_marks
+from hrt_jax.semantics.tables.name_lists import is_title
 from hrt_jax.semantics.tables.sheets import Sheet, read_sheet
 from hrt_jax.semantics.tables.split_column import (
     IF_AN_ATTRIBUTE,
@@ -103,6 +104,8 @@ def read_class_table(
     _check_rows(table, split_title or "", splits)
     if not names_suffice:
         _require_evidence(table)
+    elif not (is_title(names_column) or split_title or descriptions):
+        _require_header(table, sheet.header.number, attributes)
     return table
 
 
@@ -189,6 +192,7 @@ def _numbers_the_rows(title: str, cells: list[Cell]) -> bool:
 
 def _check_rows(table: ClassTable, split_title: str, splits: tuple[str, ...]) -> None:
     first_row: dict[str, int] = {}
+    has_cells = table.columns or table.descriptions
     for index, name in enumerate(table.names):
         key, row = name_key(name), table.rows[index]
         if not key:
@@ -206,10 +210,27 @@ def _check_rows(table: ClassTable, split_title: str, splits: tuple[str, ...]) ->
                 f"{split_title} is {splits[index]!r}. Write seen or unseen, or nothing."
                 + f" {IF_AN_ATTRIBUTE}" * (name_key(split_title) != "split"),
             )
-        if key in _SUMMARIES and table.is_unseen[index] is None:
+        if key in _SUMMARIES and table.is_unseen[index] is None and has_cells:
             raise table.fault(
                 index, f"{name} looks like a summary. Delete it, or give it a split."
             )
+
+
+def _require_header(table: ClassTable, row: int, attributes: Collection[str]) -> None:
+    """Above nothing but free text, a first row is as likely a class as a header."""
+    known = set(map(bare_key, attributes))
+
+    def is_free_text(column: Column) -> bool:
+        texts = [x.text for x in column.entries if x and not x.readings]
+        is_filled = len(set(texts)) == len(table.names)
+        return is_filled and bare_key(column.name) not in known
+
+    if table.columns and all(map(is_free_text, table.columns)):
+        raise InputError(
+            f"{table.path}, row {row} may be a header or the class "
+            f"{table.names_column[:60]}. Start the file with a header whose first "
+            "column is `class`, and put quotes around any name with a comma."
+        )
 
 
 def _require_evidence(table: ClassTable) -> None:

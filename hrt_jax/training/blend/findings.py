@@ -13,6 +13,7 @@ from hrt_jax.models.blend.sources import ATTENTION, PHOTOS
 from hrt_jax.training.blend.mixing import Prior, fit_weights, gamma_for
 from hrt_jax.training.blend.trials import Scored, Trial
 
+_FEW_CLASSES = 6
 _NEEDING = {"attributes": [ATTENTION]}
 
 
@@ -22,7 +23,7 @@ def findings_of(
     """By the keys of results.json."""
     weights = np.array([blend.weights[key] for key in prior.keys], np.float32)
     scored = [trial.score(prior.keys) for trial in trials]
-    found = _temperatures(scored, weights, learns=learns)
+    found = _temperatures(scored, weights, prior.num_classes, learns=learns)
     seen = [x.among(~x.is_unseen) for x in scored if np.sum(~x.is_unseen) > 1]
     if len(accuracies := _accuracies(seen, weights)):
         found["seen_top1_estimate"] = float(100 * accuracies.mean())
@@ -86,7 +87,7 @@ def _unseen_against_tried(
 def _accuracies(trials: Sequence[Scored], weights: np.ndarray) -> np.ndarray:
     """Of each class that has images, trial by trial. A tie is won by lot."""
     found = [np.empty(0)]
-    for channels, labels, _ in trials:
+    for channels, labels, _ in (x for x in trials if len(x.labels)):
         scores, counts = channels @ weights, np.bincount(labels)
         is_best = scores == scores.max(axis=1, keepdims=True)
         credit = is_best[np.arange(len(labels)), labels] / is_best.sum(axis=1)
@@ -95,7 +96,7 @@ def _accuracies(trials: Sequence[Scored], weights: np.ndarray) -> np.ndarray:
 
 
 def _temperatures(
-    scored: Sequence[Scored], weights: np.ndarray, *, learns: bool
+    scored: Sequence[Scored], weights: np.ndarray, num_classes: int, *, learns: bool
 ) -> dict[str, Any]:
     def fitted(trials: Sequence[Scored]) -> float | None:
         return best_temperature(
@@ -108,4 +109,9 @@ def _temperatures(
     usual = fitted([x for x in scored if not x.is_unseen[x.labels].all()])
     if not (among_unseen := fitted([x.among(x.is_unseen) for x in scored]) or usual):
         return {}
-    return {"temperature": usual or 1.0, "temperature_unseen": among_unseen}
+    # A few photos of a few classes would leave every answer in doubt.
+    trust = num_classes**2 / (num_classes**2 + _FEW_CLASSES**2)
+    return {
+        "temperature": (usual or 1.0) ** trust,
+        "temperature_unseen": among_unseen**trust,
+    }

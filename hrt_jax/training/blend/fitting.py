@@ -63,7 +63,7 @@ class BlendFitter:
         blend = Blend(params, evidence, by_key)
         helpful = set(blend.sources) - set(evidence.doubted)
         findings = {
-            "gamma": gamma_for(task.is_unseen) * learns,
+            "gamma": gamma_for(task.is_unseen) if learns else 0.0,
             "epochs": self.config.train.epochs if attention else 0,
             "seen_classes": prior.num_classes,
             "unseen_classes": int(task.is_unseen.sum()),
