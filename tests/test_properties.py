@@ -98,6 +98,9 @@ def test_each_childs_shares_sum_to_one(kernel, votes, weights, scale):
 
 @every_kernel
 @given(votes, weights, scales)
+@hypothesis.example(
+    np.ones((CHILD, PARENT, DIM), "f4"), np.zeros(CHILD, "f4"), np.float32(1e15)
+)
 def test_gradients_are_finite(kernel, votes, weights, scale):
     assert all(np.isfinite(x).all() for x in gradient(kernel)(scale * votes, weights))
 

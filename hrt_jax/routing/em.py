@@ -61,7 +61,10 @@ def em_routing(
     def m_step(shares: Array) -> tuple[Array, Array, Array]:
         weights = shares * activations[None]
         mass = weights.sum(axis=1)
-        weights = (weights / (mass[:, None] + _SMALLEST_MASS))[None]
+        # Divided in two steps, as the gradient would square a tiny mass and overflow.
+        total = mass[:, None] + _SMALLEST_MASS
+        size = jax.lax.stop_gradient(total)
+        weights = (weights / size / (total / size))[None]
         mean = (weights * votes_t).sum(axis=2)
         spread = (weights * (votes_t - mean[..., None]) ** 2).sum(axis=2)
         # Differences as small as the mean's rounding error must not steer the shares.
