@@ -101,6 +101,11 @@ def test_each_childs_shares_sum_to_one(kernel, votes, weights, scale):
 @hypothesis.example(
     np.ones((CHILD, PARENT, DIM), "f4"), np.zeros(CHILD, "f4"), np.float32(1e15)
 )
+@hypothesis.example(
+    np.float32([2, 0, 0, 0, 1, 1] + [0] * 66).reshape(CHILD, PARENT, DIM),
+    np.ones(CHILD, "f4"),
+    np.float32(1e15),
+)
 def test_gradients_are_finite(kernel, votes, weights, scale):
     assert all(np.isfinite(x).all() for x in gradient(kernel)(scale * votes, weights))
 
