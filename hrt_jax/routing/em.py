@@ -71,7 +71,7 @@ def em_routing(
         nats += _ratio(spread, variance)
         cost = mass * nats.sum(axis=0) / 2
         logits = inverse_temperature * (beta - gamma * mass - cost)  # Eq. 2.
-        return mean, variance, logits
+        return mean, variance, jnp.asarray(logits)
 
     def log_density(mean: Array, variance: Array) -> Array:
         """Eq. 1, up to a constant that cancels in every E-step."""
