@@ -40,7 +40,7 @@ every_kernel = pytest.mark.parametrize("kernel", KERNELS)
 # Most entries are alike, which gives the ties and zeros that routing finds hard.
 votes = arrays(np.float32, (CHILD, PARENT, DIM), elements=st.floats(-4, 4, width=32))
 weights = arrays(np.float32, CHILD, elements=st.floats(0, 1, width=32))
-scales = st.sampled_from([1e-20, 1e-3, 1.0, 1e3, 1e12]).map(np.float32)
+scales = st.sampled_from([1e-20, 1e-3, 1.0, 1e3, 1e15]).map(np.float32)
 seeds = st.integers(0, 2**32 - 1)
 
 
@@ -100,6 +100,11 @@ def test_each_childs_shares_sum_to_one(kernel, votes, weights, scale):
 @given(votes, weights, scales)
 @hypothesis.example(
     np.ones((CHILD, PARENT, DIM), "f4"), np.zeros(CHILD, "f4"), np.float32(1e15)
+)
+@hypothesis.example(
+    np.float32([2, 0, 0, 0, 1, 1] + [0] * 66).reshape(CHILD, PARENT, DIM),
+    np.ones(CHILD, "f4"),
+    np.float32(1e15),
 )
 def test_gradients_are_finite(kernel, votes, weights, scale):
     assert all(np.isfinite(x).all() for x in gradient(kernel)(scale * votes, weights))

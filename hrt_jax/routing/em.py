@@ -61,19 +61,17 @@ def em_routing(
     def m_step(shares: Array) -> tuple[Array, Array, Array]:
         weights = shares * activations[None]
         mass = weights.sum(axis=1)
-        # Divided in two steps, as the gradient would square a tiny mass and overflow.
-        total = mass[:, None] + _SMALLEST_MASS
-        size = jax.lax.stop_gradient(total)
-        weights = (weights / size / (total / size))[None]
+        weights = _ratio(weights, mass[:, None] + _SMALLEST_MASS)[None]
         mean = (weights * votes_t).sum(axis=2)
         spread = (weights * (votes_t - mean[..., None]) ** 2).sum(axis=2)
         # Differences as small as the mean's rounding error must not steer the shares.
         rounding = jax.lax.stop_gradient(100 * epsilon * mean)
         variance = spread + floor + rounding**2
-        nats = jnp.log(2 * jnp.pi * variance) + 2 * jnp.log(scale) + spread / variance
+        nats = jnp.log(2 * jnp.pi * variance) + 2 * jnp.log(scale)
+        nats += _ratio(spread, variance)
         cost = mass * nats.sum(axis=0) / 2
         logits = inverse_temperature * (beta - gamma * mass - cost)  # Eq. 2.
-        return mean, variance, logits
+        return mean, variance, jnp.asarray(logits)
 
     def log_density(mean: Array, variance: Array) -> Array:
         """Eq. 1, up to a constant that cancels in every E-step."""
@@ -103,3 +101,9 @@ def em_routing(
 
     (mean, variance, logits), shares = refine(iterate, (fit, shares), num_iters)
     return EmRouted(scale * mean.T, scale * (scale * variance.T), logits, shares.T)
+
+
+def _ratio(above: Array, below: Array) -> Array:
+    """`above / below`, whose own gradient would square a tiny `below` and overflow."""
+    size = jax.lax.stop_gradient(below)
+    return above / size / (below / size)
