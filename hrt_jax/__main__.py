@@ -3,9 +3,10 @@
 import argparse
 import sys
 
-from hrt_jax import evaluate, extract, predict, retrieve, sweep, train
+from hrt_jax import check, evaluate, extract, predict, retrieve, sweep, train
 
 VERBS = {
+    "check": check,
     "train": train,
     "sweep": sweep,
     "evaluate": evaluate,

@@ -1,9 +1,10 @@
 """The error that commands show without a traceback, and the parts of messages."""
 
+import contextlib
 import difflib
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 _SHOWN = 20
 # Control characters, a file name's stray bytes, and what reverses the text after it.
@@ -15,6 +16,35 @@ class InputError(ValueError):
 
     def __str__(self) -> str:
         return printable_lines(super().__str__())
+
+
+class Faults(list[str]):
+    """Messages of `InputError`s, gathered so that the user sees all at once."""
+
+    @contextlib.contextmanager
+    def noting(self) -> Iterator[None]:
+        """Notes an `InputError` from the block, and goes on after it."""
+        try:
+            yield
+        except InputError as error:
+            self.append(str(error))
+
+    def raise_any(self) -> None:
+        if self:
+            more = f"\n... and {len(self) - _SHOWN:,} more." * (len(self) > _SHOWN)
+            raise InputError("\n".join(self[:_SHOWN]) + more)
+
+    @classmethod
+    @contextlib.contextmanager
+    def raised_unless(cls, given: "Faults | None") -> Iterator["Faults"]:
+        """Yields `given` or, without it, faults that are raised after the block."""
+        if given is not None:
+            yield given
+            return
+        own = cls()
+        with own.noting():
+            yield own
+        own.raise_any()
 
 
 def printable(text: str) -> str:

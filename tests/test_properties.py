@@ -187,8 +187,10 @@ def test_probabilities_sum_to_one_and_keep_the_order(scores, temperature):
 def read(folder, content):
     (path := folder / "classes.csv").write_bytes(content)
     table = read_class_table(path)
-    rows = {name: row for row, name in enumerate(table.names)}
-    vectors, _ = describe_by_table(table, rows, np.ones(len(rows), bool), text_dim=2)
+    rows = range(len(table.names))
+    vectors, _ = describe_by_table(
+        table, table.names, rows, np.ones(len(rows), bool), text_dim=2
+    )
     return table.names, vectors
 
 

@@ -5,10 +5,13 @@ import dataclasses
 import stat
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jaxtyping import UInt8
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from hrt_jax.backbones import image_repairs as repairs
 
 MAX_BYTES = 1 << 30
 MAX_PIXELS = 250_000_000  # Phones reach 200 million.
@@ -17,6 +20,16 @@ THUMBNAIL_SIDE = 16
 _LARGE_JPEG = 2_000_000
 # Never EPS, for which Pillow runs a program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF")
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_SIDEWAYS = [_TURNS[orientation] for orientation in (5, 6, 7, 8)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +69,7 @@ def load_upright(path: Path, size: int) -> Image.Image:
     with open_image(path) as file:
         if _is_large_jpeg(file):
             file.draft(None, (2 * size, 2 * size))
-        return _to_rgb(ImageOps.exif_transpose(file))
+        return _upright(path, file)
 
 
 def load_thumbnails(path: Path) -> list[UInt8[np.ndarray, "side side 3"]]:
@@ -69,18 +82,16 @@ def load_thumbnails(path: Path) -> list[UInt8[np.ndarray, "side side 3"]]:
         reduced = file.draft(None, (4 * THUMBNAIL_SIDE,) * 2)
         box, sides = reduced and reduced[1], (THUMBNAIL_SIDE,) * 2
         small = _to_rgb(file).resize(sides, Image.Resampling.BICUBIC, box, 8.0)
-        orientation = file.getexif().get(ExifTags.Base.Orientation, 1)
-    views = [small := Image.fromarray(np.asarray(small))]
-    if orientation != 1:
-        small.getexif()[ExifTags.Base.Orientation] = orientation
-        views.append(ImageOps.exif_transpose(small))
+        turn = _turn_of(file)
+    views = [small] if turn is None else [small, small.transpose(turn)]
     return [np.asarray(view.convert("YCbCr")) for view in views]
 
 
 def square_of(path: Path, crop: bool) -> tuple[float, float, float, float]:
     """The backbone's crop: left, top, width and height, as fractions of the image."""
     with open_image(path) as file:
-        is_turned = file.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        # Pillow gives a TIFF's size as it will be once it is turned.
+        is_turned = file.format != "TIFF" and _turn_of(file) in _SIDEWAYS
         sides = file.size[::-1] if is_turned else file.size
     width, height = (min(sides) / side if crop else 1.0 for side in sides)
     return (1 - width) / 2, (1 - height) / 2, width, height
@@ -101,10 +112,19 @@ def fault_of(path: Path) -> str | None:
     try:
         with open_image(path) as file:
             file.draft(None, (1, 1))
-            _to_rgb(ImageOps.exif_transpose(file))
+            _upright(path, file)
     except Exception as error:  # Each decoder has its own kinds.
         return describe_fault(path, error)
     return None
+
+
+def header_fault_of(path: Path) -> str | None:
+    """As `fault_of`, for the faults that show without decoding the pixels."""
+    try:
+        with open_image(path):
+            return None
+    except Exception as error:
+        return describe_fault(path, error)
 
 
 def describe_fault(path: Path, error: Exception) -> str:
@@ -143,8 +163,38 @@ def _by_content(path: Path) -> Image.Image:
         read_header, accepts = Image.OPEN[name]
         if accepts and accepts(start) is True:
             with contextlib.suppress(SyntaxError):  # Pillow's word for a bad header.
-                return read_header(str(path), str(path))  # type: ignore[arg-type]
+                return read_header(_repaired(name, path), str(path))
+    if start[4:8] == b"ftyp":
+        import pi_heif  # Its plugin is not registered, as that would change Pillow.
+
+        with contextlib.suppress(SyntaxError):
+            return pi_heif.HeifImageFile(str(path))
     raise UnidentifiedImageError
+
+
+def _repaired(format_name: str, path: Path) -> Any:
+    """What Pillow is to read: the path, or the file's content without its flaw."""
+    if format_name == "JPEG" and (content := repairs.unterminated_jpeg(path)):
+        return repairs.terminated(content)
+    if format_name == "PNG" and repairs.png_has_long_text(path):
+        return repairs.png_without_texts(path)
+    return str(path)
+
+
+def _upright(path: Path, file: Image.Image) -> Image.Image:
+    """Decodes an open image."""
+    is_jpeg = file.format in ("JPEG", "MPO")
+    content = repairs.unterminated_jpeg(path) if is_jpeg else None
+    if content and not repairs.has_all_pixels(content):
+        raise ValueError("the file is truncated, and lacks some of its pixels")
+    file.load()  # Which turns a TIFF, and drops its tag.
+    image, turn = _to_rgb(file), _turn_of(file)
+    return image if turn is None else image.transpose(turn)
+
+
+def _turn_of(file: Image.Image) -> Image.Transpose | None:
+    """By its EXIF. Pillow's `exif_transpose` fails on tags that it cannot write."""
+    return _TURNS.get(file.getexif().get(ExifTags.Base.Orientation, 1))
 
 
 def _is_large_jpeg(file: Image.Image) -> bool:

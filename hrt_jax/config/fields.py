@@ -12,6 +12,10 @@ COMMON: Settings = {
     "seed": nonnegative(0),
     "data.name": Setting("cub"),
     "data.root": Setting(""),
+    "data.table": Setting(""),
+    "data.images": Setting(""),
+    "data.labels": Setting(""),
+    "data.classes": one_of("all", "with_images"),
     "data.split": Setting(""),
     "data.tfds": Setting(""),
     "data.features": Setting(""),
@@ -55,7 +59,10 @@ COMMON: Settings = {
     ),
     "compute.extraction_batch_size": nonnegative(0),
 }
-PATHS = ("data.root", "data.features", "features.dir")
+PATHS = (
+    *("data.root", "data.table", "data.images", "data.labels"),
+    *("data.features", "features.dir"),
+)
 # Each with its built-in names, which win over a file of that name.
 PATHS_OR_NAMES: Mapping[str, Collection[str]] = {
     "data.tfds": (),

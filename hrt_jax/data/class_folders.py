@@ -1,85 +1,162 @@
-"""Finds the images of each class in a user's folder."""
+"""Finds the class folders in a user's folder, and which of them are for testing."""
 
 import collections
-from collections.abc import Sequence
+import os
+import re
+from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from hrt_jax.data.image_folders import image_names, visible_entries
-from hrt_jax.data.own_splits import Placed
+from hrt_jax.data.own_splits import FILLER, Placed, words_of
 from hrt_jax.errors import InputError, listing
 from hrt_jax.io.progress import note
 from hrt_jax.semantics.names import bare_key, name_key
 
 LAYOUT = "--config.data.root names a folder with classes.csv and images/CLASS/*.jpg."
-_PARTS = ("train", "test", "val", "valid", "validation")
+_PARTS = {
+    "train": "trainval|training|train",
+    "val": "validation|valid|val|dev",
+    "test": "testing|tests?|evaluation|eval|hold ?out|held ?out",
+}
 
 Listed = dict[str, list[Placed]]
-"""The images of each class folder."""
+"""The images of each class."""
 
 
-def images_of_root(
-    root: Path, names: Sequence[str] | None, *, are_needed: bool
+class Layout(NamedTuple):
+    """The folders that hold class folders."""
+
+    root: Path
+    training: list[Path]
+    tested: list[Path]
+    others: list[Path]
+    """The rest of `root`'s folders. Without `training`, they may be the classes."""
+
+    def names(self) -> list[str]:
+        """Of all folders that may be classes."""
+        found = [
+            x for folder in self.training + self.tested for x in subfolders(folder)
+        ]
+        return [path.name for path in found + self.others * (not self.training)]
+
+
+def find_layout(root: Path) -> Layout:
+    """Class folders lie in `images/`, in `train/`, `val/` and `test/`, or in `root`."""
+    folders = subfolders(root)
+    parts, training = _parts(folders), []
+    others = [folder for folder in folders if folder not in parts]
+    if images := next((x for x in others if x.name.lower() == "images"), None):
+        others.remove(images)
+        inner = _parts(subfolders(images))
+        if "train" in inner.values() and len(inner) == len(subfolders(images)):
+            parts |= inner
+        else:
+            training.append(images)
+
+    def of(kind: str) -> list[Path]:
+        return [_unwrapped(folder) for folder, own in parts.items() if own == kind]
+
+    # We run our own trials, so beside a test part, a validation part can train.
+    if of("test") and (training or of("train")):
+        return Layout(root, training + of("train") + of("val"), of("test"), others)
+    return Layout(root, training + of("train"), of("val") + of("test"), others)
+
+
+def layout_images(
+    layout: Layout, names: Sequence[str] | None, *, are_needed: bool
 ) -> Listed:
-    """Those in `images/`, `train/` or else `root`, and those in `test/` and `val/`.
-
-    `names` are the table's classes. A folder that has none of them holds other things.
-    """
-    folders = _subfolders(root)
-    # Without folders in it, `train` or `test` may be a class.
-    parts = {x: y for x, y in folders.items() if x in _PARTS and _subfolders(y)}
-    tests = [parts[name] for name in _PARTS[1:] if name in parts]
-    rest = [x.name for x in folders.values() if x not in parts.values()]
+    """`names` are the table's. A folder with none of them holds other things."""
+    root, training, tested, others = layout
     listed: Listed = {}
-    if folder := folders.get("images"):
-        if are_needed or visible_entries(folder):
-            listed = class_folders(folder)
-    elif "train" in parts:
-        listed = class_folders(parts["train"])
-        if rest:
-            note(f"Taking the classes from train/, and skipping {listing(rest)}")
-    elif _are_classes(rest, names):
-        listed = class_folders(root, without=[x.name for x in tests])
+    if training:
+        filled = [x for x in training if are_needed or visible_entries(x)]
+        for folder in filled:
+            add_images(listed, class_folders(folder))
+        if len(filled) > 1:
+            note(f"Training on {listing(_shown(root, filled))}")
+        if others and training[0].name.lower() != "images":
+            note(f"Skipping the folders {listing(_shown(root, others))}")
+    elif _are_classes(others, names):
+        listed = class_folders(root, only={folder.name for folder in others})
     elif are_needed:
         raise InputError(f"There is no folder {root / 'images'}. {LAYOUT}")
-    elif rest:
-        note(f"There is no images/, and no class is named like {listing(rest)}")
+    elif others:
+        shown = listing(_shown(root, others))
+        note(f"There is no images/, and no class is named like {shown}")
 
     known = names or list(listed)
-    spelling = {name_key(name): name for name in listed}
-    for test in tests:
-        if not _are_classes([x.name for x in _subfolders(test).values()], known):
-            note(f"Skipping {test}, as none of its folders is named like a class")
-            continue
-        for name, images in class_folders(test).items():
-            listed.setdefault(spelling.setdefault(name_key(name), name), []).extend(
-                Placed(path, ("test", *below)) for path, below in images
-            )
+    for folder in tested:
+        if _are_classes(subfolders(folder), known):
+            add_images(listed, class_folders(folder), is_test=True)
+        else:
+            note(f"Skipping {folder}, as none of its folders is named like a class")
     return listed
 
 
-def class_folders(folder: Path, without: Sequence[str] = ()) -> Listed:
+def add_images(listed: Listed, more: Listed, *, is_test: bool = False) -> None:
+    """A class keeps the spelling that it has in `listed`."""
+    spelling = {name_key(name): name for name in listed}
+    for name, images in more.items():
+        listed.setdefault(spelling.get(name_key(name), name), []).extend(
+            image._replace(in_test_part=is_test or image.in_test_part)
+            for image in images
+        )
+
+
+def class_folders(folder: Path, only: Collection[str] | None = None) -> Listed:
     listed: Listed = collections.defaultdict(list)
     loose = []
     for name in image_names(folder):
         class_folder, *below = name.split("/")
         if not below:
             loose.append(name)
-        elif class_folder not in without:
+        elif only is None or class_folder in only:
             listed[class_folder].append(Placed(folder / name, tuple(below)))
     if not listed:
-        raise InputError(f"The images in {folder} lie in no class's folder. {LAYOUT}")
+        raise InputError(
+            f"The images in {folder} lie in no class's folder. Sort them into such "
+            "folders, or name a table of their labels as --config.data.labels."
+        )
     if loose:
         note(f"Skipping images that lie in no class's folder: {listing(loose)}")
     return dict(listed)
 
 
-def _subfolders(folder: Path) -> dict[str, Path]:
-    paths = map(Path, visible_entries(folder))
-    return {path.name.lower(): path for path in paths if path.is_dir()}
+def subfolders(folder: Path) -> list[Path]:
+    return [Path(entry) for entry in visible_entries(folder) if os.path.isdir(entry)]
 
 
-def _are_classes(folders: Sequence[str], names: Sequence[str] | None) -> bool:
+def part_of(name: str) -> tuple[str, str] | None:
+    """`seg_train` gives `train`, and the rest of its name, `seg`."""
+    for kind, words in _PARTS.items():
+        rest, count = re.subn(rf"\b({words})({FILLER})?\b", "", words_of(name), count=1)
+        if count:
+            return kind, " ".join(re.sub(rf"\b({FILLER})\b", "", rest).split())
+    return None
+
+
+def _parts(folders: list[Path]) -> dict[Path, str]:
+    """Which are `train`, `val` or `test`. Without folders in it, one is a class."""
+    named = {x: part for x in folders if (part := part_of(x.name)) and subfolders(x)}
+    # `Train station` is a class, unless there is a `Test station` too.
+    rests = collections.Counter(rest for _, rest in set(named.values()))
+    return {x: kind for x, (kind, rest) in named.items() if not rest or rests[rest] > 1}
+
+
+def _unwrapped(folder: Path) -> Path:
+    """An archive often unpacks into a folder of its own name."""
+    return (
+        folder / folder.name if subfolders(folder) == [folder / folder.name] else folder
+    )
+
+
+def _are_classes(folders: Sequence[Path], names: Sequence[str] | None) -> bool:
     """Without names, any two folders may be."""
     if names is None:
         return len(folders) > 1
-    return not set(map(bare_key, folders)).isdisjoint(map(bare_key, names))
+    return not {bare_key(x.name) for x in folders}.isdisjoint(map(bare_key, names))
+
+
+def _shown(root: Path, folders: list[Path]) -> list[str]:
+    return [f"{folder.relative_to(root)}/" for folder in folders]

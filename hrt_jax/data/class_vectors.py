@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -59,28 +59,38 @@ def check_class_vectors(
     is_finite = np.isfinite(vectors).all(axis=1)
     if broken := [names[x] for x in np.flatnonzero(~is_finite).tolist()]:
         raise InputError(f"These classes' vectors are not finite: {listing(broken)}.")
-    if reads_text:
-        return
-    names_of = collections.defaultdict(list)
-    for name, vector in zip(names, vectors, strict=True):
-        names_of[vector.tobytes()].append(name)
-    if twins := [f"({listing(x)})" for x in names_of.values() if len(x) > 1]:
+    twins = [] if reads_text else alike_classes(names, vectors, {})
+    if twins:
         note(
             "These classes have identical vectors, so no model can tell them apart: "
-            f"{listing(twins)}"
+            f"{listing(f'({listing(x)})' for x in twins)}"
         )
 
 
+def alike_classes(
+    names: Sequence[str], vectors: np.ndarray, descriptions: Mapping[str, str]
+) -> list[list[str]]:
+    """The groups of classes that have the same vector and description."""
+    groups = collections.defaultdict(list)
+    for name, vector in zip(names, vectors, strict=True):
+        groups[vector.tobytes(), descriptions.get(name)].append(name)
+    return [group for group in groups.values() if len(group) > 1]
+
+
 def _from_table(task: Task, path: Path, text_dim: int, reads_text: bool) -> Task:
-    table = read_class_table(path, names_suffice=reads_text)
+    table = read_class_table(path, classes=task.class_names, names_suffice=reads_text)
     rows = match_names(
         task.class_names,
         table.names,
         problem=f"{path} has no row for",
         fix="Give each class of the data set a row.",
     )
-    row_of = dict(zip(task.class_names, rows, strict=True))
     vectors, attributes = describe_by_table(
-        table, row_of, ~task.is_unseen, text_dim=text_dim, reads_text=reads_text
+        table,
+        task.class_names,
+        rows,
+        ~task.is_unseen,
+        text_dim=text_dim,
+        reads_text=reads_text,
     )
     return dataclasses.replace(task, class_vectors=vectors, attributes=attributes)

@@ -1,8 +1,9 @@
 """Finds the files that show the same photo: exact, resized or saved again."""
 
+import collections
 import contextlib
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ _FLAT = 2.0  # With less contrast, in levels of 255, a thumbnail identifies noth
 _NEIGHBOURS = 16
 _SEARCH_RADIUS = 20.0  # Around the means of a thumbnail's 16 blocks.
 _CHUNK = 512
+_SAMPLE = 4096  # Bytes from the middle of a file.
 
 
 def file_digests(images: Sequence[Path]) -> list[str]:
@@ -36,6 +38,28 @@ def file_digests(images: Sequence[Path]) -> list[str]:
         return ascii(str(path))
 
     return list(map_files(digest, images, "Reading images"))
+
+
+def identical_files(images: Sequence[Path]) -> Int[np.ndarray, " image"]:
+    """An id per image, shared by identical files. Few files need to be read whole."""
+
+    def sample_of(path: Path) -> tuple[int, bytes] | Path:
+        with contextlib.suppress(OSError):
+            if path.is_file() and (size := path.stat().st_size):
+                with path.open("rb") as file:
+                    file.seek(max(size // 2 - _SAMPLE, 0))
+                    return size, hashlib.sha256(file.read(_SAMPLE)).digest()
+        return path
+
+    keys: list[Hashable] = list(map(sample_of, images))
+    counts = collections.Counter(keys)
+    alike = [index for index, key in enumerate(keys) if counts[key] > 1]
+    for index, digest in zip(
+        alike, file_digests([images[x] for x in alike]), strict=True
+    ):
+        keys[index] = digest
+    first: dict[Hashable, int] = {}
+    return np.array([first.setdefault(key, len(first)) for key in keys])
 
 
 def photo_numbers(

@@ -9,9 +9,7 @@ from hrt_jax.errors import InputError, listing
 from hrt_jax.io.progress import note
 
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".gif", ".bmp"}
-SUFFIXES |= {".tif", ".tiff"}
-# These cannot be decoded, and must be named as such, not passed over.
-SUFFIXES |= {".heic", ".heif"}
+SUFFIXES |= {".tif", ".tiff", ".heic", ".heif"}
 _CLUTTER = {"__macosx", "@eadir", "thumbs.db", "desktop.ini", "icon\r"}
 
 Images = str | Path | Iterable[str | Path]
@@ -23,7 +21,7 @@ def named_images(images: Images) -> list[Path]:
     names = [images] if isinstance(images, str | Path) else images
     # Path's own expanduser raises on a file named like `~$a.jpg`.
     paths = [Path(os.path.expanduser(name)) for name in names]
-    groups = [[x / y for y in _names_below(x)] if x.is_dir() else [x] for x in paths]
+    groups = [[x / y for y in names_below(x)] if x.is_dir() else [x] for x in paths]
     empty = listing(str(x) for x, group in zip(paths, groups, strict=True) if not group)
     if not paths:
         raise InputError("The list of images is empty. Name a file or a folder.")
@@ -42,12 +40,12 @@ def image_names(folder: Path) -> list[str]:
     """The images' paths below `folder`, with slashes and in order."""
     if not folder.is_dir():
         raise InputError(f"There is no folder {folder}. Check the path.")
-    if not (names := _names_below(folder)):
+    if not (names := names_below(folder)):
         raise InputError(f"There is no image below {folder}. Check the path.")
     return names
 
 
-def _names_below(folder: Path) -> list[str]:
+def names_below(folder: Path, *, quiet: bool = False) -> list[str]:
     names, others = [], collections.Counter[str]()
     for name in _walk(str(folder), "", frozenset(), set()):
         suffix = os.path.splitext(name)[1].lower()
@@ -55,7 +53,7 @@ def _names_below(folder: Path) -> list[str]:
             names.append(name)
         else:
             others[suffix or "no ending"] += 1
-    if others:
+    if others and not quiet:
         kinds = listing(f"{count:,} {suffix}" for suffix, count in others.most_common())
         note(f"Skipping files in {folder} that are not images: {kinds}")
     return names

@@ -22,33 +22,35 @@ _HELD_OUT = (
 )
 _TRAINING = "train|training|trainval"
 # Words that may be joined to those, as in `testset` and `Training images`.
-_FILLER = "set|split|data|dataset|images?|imgs?|photos?|pics|pictures"
+FILLER = "set|split|data|dataset|images?|imgs?|photos?|pics|pictures"
 
 
 class Placed(NamedTuple):
     path: Path
     below: tuple[str, ...]
     """The parts of its path below its class's folder."""
+    in_test_part: bool = False
+    """Whether it is in a test set that the user gave for all classes."""
 
     @property
     def is_held_out(self) -> bool:
-        return any(map(holds_out, self.below[:-1]))
+        return self.in_test_part or any(map(holds_out, self.below[:-1]))
 
     @property
     def burst(self) -> str:
         """Its group in a split: the subfolder that it is in, or else its own name."""
         depth = [*map(_names_a_split, self.below[:-1]), False].index(False)
-        return "/".join(self.below[: depth + 1])
+        return "/" * self.in_test_part + "/".join(self.below[: depth + 1])
 
 
 @functools.lru_cache(maxsize=1 << 12)
 def holds_out(folder_name: str) -> bool:
     """Whether a folder's name marks test images, as `crow_test` and `Test June` do."""
-    return bool(re.search(rf"\b({_HELD_OUT})({_FILLER})?\b", _words(folder_name)))
+    return bool(re.search(rf"\b({_HELD_OUT})({FILLER})?\b", words_of(folder_name)))
 
 
 def split(task: Task, images: Sequence[Placed], source: str, *, seed: int) -> Task:
-    """Tests on held-out subfolders or, in a class without any, on a random share."""
+    """Tests on held-out images or, without a test part, on a share of other classes."""
     labels = task.labels
     photos = photo_numbers(task.images, labels, source)
     groups = _groups(labels, (image.burst for image in images), photos.tolist())
@@ -57,6 +59,7 @@ def split(task: Task, images: Sequence[Placed], source: str, *, seed: int) -> Ta
     if held_out := listing(filter(holds_out, folders)):
         note(f"Testing, and not training, on the subfolders named {held_out}")
     is_drawn = ~np.isin(labels, labels[is_test])
+    is_drawn &= not any(image.in_test_part for image in images)
     drawn = hold_out(labels, task.is_unseen, groups, seed=seed)[1]
     spare = drawn[is_drawn[drawn] & ~task.is_unseen[labels[drawn]]]
     is_test[spare] = True
@@ -79,11 +82,11 @@ def split_as_in_format_2(task: Task, images: Sequence[Placed], *, seed: int) -> 
 @functools.lru_cache(maxsize=1 << 12)
 def _names_a_split(folder_name: str) -> bool:
     """Whether a folder is named for a split: `train` is, `Train station` is not."""
-    is_training = re.fullmatch(rf"({_TRAINING}) ?({_FILLER})?", _words(folder_name))
+    is_training = re.fullmatch(rf"({_TRAINING}) ?({FILLER})?", words_of(folder_name))
     return bool(is_training) or holds_out(folder_name)
 
 
-def _words(name: str) -> str:
+def words_of(name: str) -> str:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
     return " ".join(re.findall(r"[^\W\d_]+", spaced))
 
@@ -118,6 +121,7 @@ def _report(task: Task, photos: np.ndarray) -> None:
         note(f"Leaving out copies, so that no photo both trains and tests: {paths}")
     if len(untested := np.setdiff1d(labels[task.train], labels[task.test])):
         note(
-            "No image is held out for testing from classes with under three different "
-            f"photos, or all in one subfolder: {listing(names[x] for x in untested)}"
+            "No image is tested of classes that a test part lacks, or with under three "
+            "different photos, or all in one subfolder: "
+            + listing(names[x] for x in untested)
         )

@@ -72,27 +72,52 @@ def load_task(
 
     With `fetch_words`, GloVe joins those downloads if it will be needed, so that
     offline one message names them all. `as_in_format_2` gives the task on which a run
-    folder of format 1 or 2 was trained. `reads_text` is as in `Request`.
+    folder of format 1 or 2 was trained, apart from the class vectors, which it has.
+    `reads_text` is as in `Request`.
     """
     data = config.data
     task = task or _read(config, fetch_words, as_in_format_2, reads_text)
-    root = data_root(data)
-    task = with_class_vectors(task, config.semantics, root, reads_text=reads_text)
-    if task.attributes.unusable and not as_in_format_2:
-        raise InputError(task.attributes.unusable)
-    check_class_vectors(task.class_names, task.class_vectors, reads_text=reads_text)
+    if not as_in_format_2:
+        root = data_root(data)
+        task = with_class_vectors(task, config.semantics, root, reads_text=reads_text)
+        if task.attributes.unusable:
+            raise InputError(task.attributes.unusable)
+        check_class_vectors(task.class_names, task.class_vectors, reads_text=reads_text)
     if data.validation_fold:
         return validation_task(task, data.validation_fold, seed=data.seed)
     return task
+
+
+def request_of(config: ConfigDict) -> Request:
+    data = config.data
+    table, images, labels = (
+        Path(x) if x else None for x in (data.table, data.images, data.labels)
+    )
+    root = data_root(data)
+    if data.name == "custom" and not data.root and not data.features:
+        if not (named := images or (labels and labels.parent) or table):
+            raise InputError("Name your data's folder: --config.data.root=FOLDER.")
+        root = named
+    return Request(
+        root,
+        data.split,
+        data.seed if data.test_seed < 0 else data.test_seed,
+        data.tfds,
+        config.semantics.text_dim,
+        table=table,
+        images=images,
+        labels=labels,
+        only_with_images=data.classes == "with_images",
+    )
 
 
 def _read(
     config: ConfigDict, fetch_words: bool, as_in_format_2: bool, reads_text: bool
 ) -> Task:
     data, semantics = config.data, config.semantics
-    seed = data.seed if data.test_seed < 0 else data.test_seed
-    request = Request(data_root(data), data.split, seed, data.tfds, semantics.text_dim)
-    request = request._replace(as_in_format_2=as_in_format_2, reads_text=reads_text)
+    request = request_of(config)._replace(
+        as_in_format_2=as_in_format_2, reads_text=reads_text
+    )
     if data.name == ARRAYS:
         raise InputError("This run is on arrays. From Python, pass its task again.")
     if data.features and data.tfds:
@@ -102,8 +127,6 @@ def _read(
 
     require_choice("data.name", data.name, SOURCES)
     source = SOURCES[data.name]
-    if data.name == "custom" and not data.root:
-        raise InputError("Name your data's folder: --config.data.root=FOLDER.")
     if data.tfds and not source.takes_tfds:
         raise InputError(f"data.tfds serves cub and custom, not {data.name}.")
     if source.splits:  # The others have one split, their own.

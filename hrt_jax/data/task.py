@@ -71,3 +71,14 @@ class Request(NamedTuple):
     """Splits a user's folder as it was for the run folders of formats 1 and 2."""
     reads_text: bool = False
     """Whether the model reads names and descriptions, and so needs nothing else."""
+    table: Path | None = None
+    images: Path | None = None
+    labels: Path | None = None
+    """These three are for a user's data that does not lie as usual in `root`."""
+    only_with_images: bool = False
+    """Leaves out the table's rows that have no images."""
+
+    @property
+    def source(self) -> str:
+        """Where the images come from, as a key for the cache."""
+        return self.tfds or str(self.images or self.root)

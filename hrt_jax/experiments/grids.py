@@ -19,7 +19,19 @@ from hrt_jax.settings import flatten
 MAX_RUNS = 4096
 _DRAWS = ("seed", "data.seed", "data.validation_fold")  # Chance, and no choice.
 _OTHER_TASKS = tuple(
-    f"data.{x}" for x in ("name", "split", "root", "tfds", "features", "test_seed")
+    f"data.{x}"
+    for x in (
+        "name",
+        "split",
+        "root",
+        "tfds",
+        "features",
+        "test_seed",
+        "table",
+        "images",
+        "labels",
+        "classes",
+    )
 )
 Grid = Mapping[str, Iterable[Any]]
 

@@ -68,6 +68,11 @@ def _unused_by_data(config: ConfigDict) -> Iterator[Unused]:
     data, source = config.data, SOURCES.get(config.data.name)
     if not draws_test_set(data):
         yield Unused(("data.test_seed",), "this data has its own test images")
+    if data.name != "custom" or data.features:
+        own = ("data.table", "data.images", "data.labels", "data.classes")
+        yield Unused(own, "it is for your own data, as in custom.py")
+    elif data.tfds:
+        yield Unused(("data.images", "data.labels"), "the images come from data.tfds")
     if not data.features and not (source and source.splits):
         yield Unused(("data.split",), "this data has only one split")
     class_vectors = config.semantics.class_vectors

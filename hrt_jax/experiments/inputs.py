@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +15,13 @@ from hrt_jax.data import Task, data_root, load_task
 from hrt_jax.features.inputs import Features
 from hrt_jax.features.supply import Supply, image_text_for, supply_for
 from hrt_jax.features.towers import IMAGE_TEXT
+from hrt_jax.io.progress import collected_notes, note
 from hrt_jax.io.storage import sha256_of_arrays
 from hrt_jax.models import BLEND, family_of
 from hrt_jax.models.blend.sources import listed_sources, require_sources
 from hrt_jax.runs.run_folder import RunFolder
 from hrt_jax.semantics.attribute_vectors import load_attribute_vectors
+from hrt_jax.semantics.tables.roles import roles_in_brief
 from hrt_jax.training.parts.regions import PartRegions, part_regions
 
 
@@ -30,6 +33,8 @@ class RunInputs(NamedTuple):
     fingerprints: dict[str, Any]
     """Hashes of all this, and of the images and the backbone, for run.json."""
     image_text: ImageText | None = None
+    notes: Sequence[str] = ()
+    """What was said while the data was read."""
 
     @property
     def semantics(self) -> dict[str, Any]:
@@ -64,12 +69,17 @@ def inputs_for_training(
     if config.model.name == BLEND:  # Before minutes of extraction.
         require_sources(listed_sources(config.model.blend.sources))
     has_text = reads_text(config, task)
-    task = load_task(config, task, fetch_words=needs_words, reads_text=has_text)
+    with collected_notes() as notes:
+        task = load_task(config, task, fetch_words=needs_words, reads_text=has_text)
+    for line in roles_in_brief(task.attributes.roles):
+        note(line)
     vectors = np.empty((len(task.attributes.names), 0), np.float32)
     if needs_words:
         source, root = config.semantics.attribute_vectors, data_root(config.data)
         vectors = load_attribute_vectors(source, task.attributes, root)
-    return _gather(config, task, run.as_started("attribute_vectors", vectors), run)
+    vectors = run.as_started("attribute_vectors", vectors)
+    inputs, supply = _gather(config, task, vectors, run)
+    return inputs._replace(notes=notes), supply
 
 
 def inputs_of_finished_run(
@@ -79,8 +89,7 @@ def inputs_of_finished_run(
     task = load_task(
         config, task, as_in_format_2=is_old, reads_text=reads_text(config, task)
     )
-    if is_old and task.attributes.transform.vocabulary:
-        # Those releases took the components of very many descriptions in another way.
+    if is_old:  # Those releases read tables by other rules.
         task = dataclasses.replace(task, class_vectors=stored["class_vectors"])
     return _gather(config, task, stored["attribute_vectors"], run)
 

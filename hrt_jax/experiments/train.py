@@ -131,7 +131,9 @@ def _finish(
         results = results_of(run, tally) | locating
         if report:
             trained = TrainedRun(run.path)
-            on_first(write_report)(trained, task, grids, tally.leaders, results)
+            on_first(write_report)(
+                trained, task, grids, tally.leaders, results, inputs.notes
+            )
         run.write_results(results)
 
 

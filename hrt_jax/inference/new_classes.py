@@ -22,13 +22,14 @@ from hrt_jax.io.storage import equal_but_for_rounding
 from hrt_jax.runs.sweep_folder import finished_run
 from hrt_jax.semantics.attribute_vectors import embed_phrases
 from hrt_jax.semantics.names import bare_key, match_names, plain_words
-from hrt_jax.semantics.tables.cells import read_cell
 from hrt_jax.semantics.tables.columns import Column
 from hrt_jax.semantics.tables.evidence import unusable_rows
 from hrt_jax.semantics.tables.magnitudes import check_magnitudes
+from hrt_jax.semantics.tables.roles import why_set_aside
 from hrt_jax.semantics.tables.scales import Scales
 from hrt_jax.semantics.tables.table import ClassTable, read_class_table, table_of_names
 from hrt_jax.semantics.tables.transform import Transform
+from hrt_jax.semantics.tables.words import meaning_of, phrases_of, word_key
 
 Semantics = Mapping[str, np.ndarray]
 """A run's semantics.npz."""
@@ -78,9 +79,10 @@ def _classes_of(
     if _by_names(semantics):
         return NewClasses(table, _embed_names(config, semantics, table.names), everyone)
     known = set(map(bare_key, _titles(semantics)))
-    unknown = [x.name for x in table.columns if bare_key(x.name) not in known]
+    others = [x for x in table.columns if bare_key(x.name) not in known]
+    unknown = [column.name for column in others if not why_set_aside(column)]
     has_text = reads_text(semantics)
-    if has_text and len(unknown) == len(table.columns):
+    if has_text and len(others) == len(table.columns):
         _note_unused(table, unknown)
         return NewClasses(table, np.zeros((len(everyone), width), "f4"), ~everyone)
     transform, trained = Transform.from_arrays(semantics), semantics["class_vectors"]
@@ -92,7 +94,8 @@ def _classes_of(
     else:
         names, seen = semantics["attribute_names"], trained[is_seen]
         blank = np.full(len(names), "")
-        scales = Scales(names, blank, blank, seen.min(0), seen.max(0), seen.mean(0))
+        spans = seen.min(0), seen.max(0), seen.mean(0)
+        scales = Scales(names, blank, blank, *spans, rule=blank)
         vectors = scales.filled(scales.values(table, quiet=False)).astype(np.float32)
     if any(table.descriptions) and not (transform.vocabulary or has_text):
         unknown.append("description")
@@ -156,7 +159,7 @@ def described_class(
     )
     cells = dict(zip(positions, attributes.values(), strict=True))
     columns = tuple(
-        Column(title, [read_cell(cells.get(index, ""))], _QUERY, [1], {"."})
+        Column(title, [cells.get(index, "?").strip()], _QUERY, [1], {"."})
         for index, title in enumerate(titles)
     )
     if transform.scales:
@@ -198,8 +201,17 @@ def _titles(semantics: Semantics) -> list[str]:
 
 
 def _check_words(column: Column, scales: Scales) -> None:
-    words = scales.word[scales.column == column.name].tolist()
-    if any(words) and (given := column.words()[0]):
-        problem = f"The run's {column.name} has no value"
-        fix = f"It has {listing(words)}."
-        match_names(given.values(), words, problem=problem, fix=fix)
+    """Raises on a word that shares nothing with those of the run."""
+    is_own = scales.column == column.name
+    if not any(words := scales.word[is_own].tolist()) or not column.known:
+        return
+    keys, unknown = set(map(word_key, words)), []
+    for phrase in phrases_of(column.known[0].text):
+        meaning = meaning_of(phrase)
+        if meaning and keys.isdisjoint([*meaning.senses, *meaning.within]):
+            unknown.append(phrase)
+    # A run of release 0.3.0 knows only its very words.
+    if not scales.rule[is_own][0] and (literal := column.meanings(literal=True)[0]):
+        unknown = [sense.word for sense in literal.senses.values()]
+    problem = f"The run's {column.name} has no value"
+    match_names(unknown, words, problem=problem, fix=f"It has {listing(words)}.")

@@ -1,12 +1,16 @@
 """Progress bars and notes, all on standard error."""
 
+import contextlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 from tqdm.auto import tqdm
 
 from hrt_jax.errors import printable_lines
+
+_COLLECTED = ContextVar[tuple[list[str] | None, bool]]("notes", default=(None, False))
 
 
 def progress_bar(
@@ -34,4 +38,19 @@ def progress_bar(
 
 
 def note(message: str) -> None:
-    tqdm.write(printable_lines(message), file=sys.stderr)
+    notes, is_quiet = _COLLECTED.get()
+    if notes is not None:
+        notes.append(printable_lines(message))
+    if not is_quiet:
+        tqdm.write(printable_lines(message), file=sys.stderr)
+
+
+@contextlib.contextmanager
+def collected_notes(*, quiet: bool = False) -> Iterator[list[str]]:
+    """Yields a list that gets the block's notes. With `quiet`, they are not printed."""
+    notes: list[str] = []
+    token = _COLLECTED.set((notes, quiet))
+    try:
+        yield notes
+    finally:
+        _COLLECTED.reset(token)

@@ -1,6 +1,7 @@
 """report.html: how a run went, where it fails, and some of its reasons."""
 
 import collections
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +39,7 @@ def write_report(
     grids: Features,
     leaders: Leaders,
     results: dict[str, Any],
+    notes: Sequence[str] = (),
 ) -> None:
     labels = task.labels[task.test]
     predictions = leaders.prediction(run.gamma)
@@ -61,6 +63,10 @@ def write_report(
         "trade_off": curve and plots.seen_unseen_plot(curve, *point),
         "weakest": weakest_classes(task, labels, predictions),
         "cards": cards,
+        "notes": notes,
+        "counts": np.bincount(task.labels[task.train], minlength=len(task.is_unseen))[
+            ~task.is_unseen
+        ].tolist(),
     }
     with atomic_write(run.folder.report) as file:
         file.write(render_page("report.html", content))

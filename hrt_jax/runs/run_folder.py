@@ -104,7 +104,12 @@ class RunFolder:
     def check_trainable(self, config: ConfigDict) -> None:
         """Raises unless `config` can start or continue here."""
         self.check_free_for(config)
-        for folder in (config.features.dir, config.data.root, cache_dir()):
+        for folder in (
+            config.features.dir,
+            config.data.root,
+            config.data.images,
+            cache_dir(),
+        ):
             if folder and Path(folder).resolve().is_relative_to(self.path.resolve()):
                 raise InputError(
                     f"{folder} lies in the run folder, which holds the run alone. "

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from hrt_jax.errors import listing
+from hrt_jax.errors import Faults
 from hrt_jax.io.progress import note
 from hrt_jax.semantics.tables.cells import read_cell
 from hrt_jax.semantics.tables.evidence import unusable_rows
-from hrt_jax.semantics.tables.scales import fit_scales
+from hrt_jax.semantics.tables.fitting import fit_scales
+from hrt_jax.semantics.tables.roles import Role
 from hrt_jax.semantics.tables.table import ClassTable
-from hrt_jax.semantics.tables.transform import Contents, Transform, fit_transform
+from hrt_jax.semantics.tables.transform import Transform, fit_transform
 
 _TERMS_IN_A_NAME = 3
 
@@ -41,51 +42,31 @@ class Attributes(NamedTuple):
     """By class name, where a text model reads them in place of the transform."""
     blank: frozenset[str] = frozenset()
     """The classes with no attribute value, which a text model knows all the same."""
+    roles: tuple[Role, ...] = ()
+    """What each column was taken for, if the classes come from a table."""
 
     @classmethod
     def numbered(cls, count: int, kind: str = "attribute") -> "Attributes":
         return cls(tuple(f"{kind} {number}" for number in range(1, count + 1)))
 
 
-def _describe_for_text_model(
-    table: ClassTable, row_of: Mapping[str, int], is_seen: Bool[np.ndarray, " cls"]
-) -> tuple[ClassVectors, Attributes]:
-    """Descriptions stay text, and a name may be all that a class has."""
-    rows = np.array(list(row_of.values()))
-    scales = None
-    if is_seen.sum() > 1:
-        scales = fit_scales(table, np.isin(np.arange(len(table.names)), rows[is_seen]))
-    elif unused := listing(column.name for column in table.columns):
-        note(f"Without photos of two classes, nothing can be learned of: {unused}")
-    texts = zip(table.names, table.descriptions, strict=False)
-    text_of = {name: text for name, text in texts if read_cell(text)}
-    descriptions = {x: text_of.get(table.names[row], "") for x, row in row_of.items()}
-    if not scales:
-        return np.empty((len(rows), 0), np.float32), Attributes(
-            (), descriptions=descriptions
-        )
-    values = scales.values(table, quiet=False)[rows]
-    transform, is_blank = Transform(scales), np.isnan(values).all(axis=1)
-    return transform.apply(Contents(values, ())), Attributes(
-        tuple(scales.names()),
-        tuple(scales.phrases()),
-        transform=transform,
-        descriptions=descriptions,
-        blank=frozenset(itertools.compress(row_of, is_blank)),
-    )
-
-
 def describe_by_table(
     table: ClassTable,
-    row_of: Mapping[str, int],
+    names: Sequence[str],
+    rows: Sequence[int],
     is_seen: Bool[np.ndarray, " cls"],
     *,
     text_dim: int,
     reads_text: bool = False,
+    faults: Faults | None = None,
 ) -> tuple[ClassVectors, Attributes]:
-    """Class vectors and attributes for the classes in `row_of` (name to table row)."""
-    if reads_text:
-        return _describe_for_text_model(table, row_of, is_seen)
+    """Class vectors and attributes for the classes `names`, in these `rows`.
+
+    With `reads_text`, descriptions stay text, and a name may be all that a class has.
+    `faults` takes those of single columns, which are otherwise raised together.
+    """
+    row_of, num_rows = dict(zip(names, rows, strict=True)), len(table.names)
+    rows = list(rows)
 
     def seen_rows(rows: list[int], is_seen: np.ndarray) -> np.ndarray:
         return np.isin(np.arange(num_rows), np.array(rows)[is_seen])
@@ -97,9 +78,39 @@ def describe_by_table(
         narrower = transform.refitted(contents, seen_rows(rows, is_seen))
         return narrower.apply(contents)[rows], narrower
 
-    rows, num_rows = list(row_of.values()), len(table.names)
-    transform = fit_transform(table, seen_rows(rows, is_seen), text_dim=text_dim)
+    can_learn = is_seen.sum() > 1
+    taught = seen_rows(rows, is_seen | (not can_learn))
+    with Faults.raised_unless(faults) as faults:
+        scales, roles = fit_scales(table, taught, faults)
+        if scales and not can_learn:
+            note("Nothing is learned of attributes until two classes have photos")
+        transform = Transform(scales if can_learn else None)
+        if not reads_text:
+            transform = fit_transform(table, transform.scales, taught, text_dim)
+            if not any(transform) and not faults:
+                faults.append(
+                    f"Nothing in {table.path} tells the seen classes apart. Add "
+                    "attribute columns or a description."
+                )
     contents = transform.read(table)  # `refit` keeps these, and not the table.
+    attributes = Attributes(*_names(transform), transform=transform, roles=tuple(roles))
+    if reads_text:
+        texts = [
+            x if read_cell(x) else "" for x in table.descriptions or [""] * num_rows
+        ]
+        is_blank = np.isnan(contents.values[rows]).all(axis=1)
+        attributes = attributes._replace(
+            descriptions={name: texts[row] for name, row in row_of.items()},
+            blank=frozenset(itertools.compress(names, is_blank)),
+        )
+    else:
+        unusable = unusable_rows(table, rows, taught, *transform[:2])
+        attributes = attributes._replace(refit=refit, unusable=unusable)
+    return transform.apply(contents)[rows], attributes
+
+
+def _names(transform: Transform) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Each attribute's name, and its plain words."""
     scales, vocabulary, projection = transform
     names, phrases = (scales.names(), scales.phrases()) if scales else ([], [])
     if vocabulary and projection:
@@ -107,8 +118,4 @@ def describe_by_table(
             terms = vocabulary.terms[np.argsort(-component)[:_TERMS_IN_A_NAME]]
             names.append(f"description {number}: {', '.join(terms)}")
             phrases.append(" ".join(terms))
-    unusable = unusable_rows(table, rows, seen_rows(rows, is_seen), scales, vocabulary)
-    attributes = Attributes(
-        tuple(names), tuple(phrases), None, transform, refit, unusable
-    )
-    return transform.apply(contents)[rows], attributes
+    return tuple(names), tuple(phrases)

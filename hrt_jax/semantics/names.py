@@ -4,7 +4,7 @@ import collections
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from hrt_jax.errors import InputError, listing
 
@@ -42,13 +42,13 @@ def without_number(name: str) -> str:
 
 
 def bare_key(name: str) -> str:
-    return name_key(without_number(name))
+    """Also equal for `001.Auk` and `Auk`, and for `007` and `7`."""
+    key = name_key(without_number(name))
+    return key.lstrip("0") or "0" if key.isdecimal() else key
 
 
-def match_names(
-    wanted: Iterable[str], known: Sequence[str], *, problem: str, fix: str
-) -> list[int]:
-    """Each wanted name's position in `known`. Raises with all that have none."""
+def matches_of(wanted: Iterable[str], known: Sequence[str]) -> dict[str, int]:
+    """The position in `known` of each wanted name that has one."""
     bare = collections.Counter(map(bare_key, known))
     positions = {
         key: index
@@ -56,22 +56,33 @@ def match_names(
         if bare[key := bare_key(name)] == 1
     } | {name_key(name): index for index, name in enumerate(known)}
     found: dict[int, str] = {}
-    unknown = []
     for name in wanted:
         index = positions.get(name_key(name), positions.get(bare_key(name)))
-        if index is None:
-            unknown.append(name)
-        elif found.setdefault(index, name) != name:
+        if index is not None and found.setdefault(index, name) != name:
             raise InputError(
                 f"{found[index]} and {name} both match {known[index]}. Keep one."
             )
-    if unknown:
-        free = sorted(set(known) - {known[index] for index in found})
+    return {name: index for index, name in found.items()}
 
-        def with_guess(name: str) -> str:
-            guess = difflib.get_close_matches(name, free, n=1)
-            return f"{name} (is it {guess[0]}?)" if guess else name
 
-        names = listing(map(with_guess, unknown), len(unknown))
-        raise InputError(f"{problem}: {names}. {fix}")
-    return list(found)
+def match_names(
+    wanted: Collection[str], known: Sequence[str], *, problem: str, fix: str
+) -> list[int]:
+    """Each wanted name's position in `known`. Raises with all that have none."""
+    found = matches_of(wanted, known)
+    if unknown := [name for name in wanted if name not in found]:
+        raise InputError(f"{problem}: {with_guesses(unknown, known, found)}. {fix}")
+    return list(found.values())
+
+
+def with_guesses(
+    unknown: Sequence[str], known: Sequence[str], matched: Mapping[str, int]
+) -> str:
+    """Lists names, each with the nearest known one that nothing has matched."""
+    free = sorted(set(known) - {known[index] for index in matched.values()})
+
+    def with_guess(name: str) -> str:
+        guess = difflib.get_close_matches(name, free, n=1)
+        return f"{name} (is it {guess[0]}?)" if guess else name
+
+    return listing(map(with_guess, unknown), len(unknown))

@@ -1,6 +1,10 @@
+import io
+import struct
+from pathlib import Path
+
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from hrt_jax.backbones import images
 from hrt_jax.backbones.images import Preprocessing, fault_of, load_pixels
@@ -62,3 +66,62 @@ def test_limits(tmp_path, monkeypatch, limit):
     Image.new("L", (8, 8)).save(path := tmp_path / "large.png")
     monkeypatch.setattr(images, limit, 10)
     assert "above the limit" in fault_of(path)
+
+
+def noise(kind, **options):
+    pixels = np.random.default_rng(0).integers(256, size=(32, 48, 3), dtype="u1")
+    Image.fromarray(pixels).save(content := io.BytesIO(), kind, **options)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_needs_its_pixels_and_not_its_end_marker(tmp_path, progressive):
+    content = noise("JPEG", progressive=progressive)
+    for name, end in {
+        "whole": None,
+        "unmarked": -2,
+        "cut": len(content) // 8 * 7,
+    }.items():
+        (tmp_path / name).write_bytes(content[:end])
+    whole, unmarked = (load_pixels(tmp_path / x, EIGHT) for x in ("whole", "unmarked"))
+    np.testing.assert_array_equal(whole, unmarked)
+    assert "truncated" in fault_of(tmp_path / "cut")
+    with pytest.raises(ValueError, match="truncated"):
+        load_pixels(tmp_path / "cut", EIGHT)
+
+
+def test_megabytes_of_editing_history_change_nothing(tmp_path):
+    (texts := PngImagePlugin.PngInfo()).add_itxt(
+        "XML:com.adobe.xmp", "<a/>" * 10**6, zip=True
+    )
+    (tmp_path / "plain").write_bytes(noise("PNG"))
+    (tmp_path / "edited").write_bytes(noise("PNG", pnginfo=texts))
+    np.testing.assert_array_equal(
+        *(load_pixels(tmp_path / x, EIGHT) for x in ("plain", "edited"))
+    )
+
+
+def test_a_tag_of_the_wrong_type_does_not_stop_the_turn(tmp_path):
+    # Orientation 6, and a resolution that is text.
+    tags = struct.pack("<HHII", 0x112, 3, 1, 6) + struct.pack(
+        "<HHI4s", 0x11A, 2, 3, b"72"
+    )
+    exif = b"Exif\0\0II*\0\x08\0\0\0\x02\0" + tags + b"\0" * 4
+    (path := tmp_path / "odd.jpg").write_bytes(noise("JPEG", exif=exif))
+    assert images.load_upright(path, 8).size == (32, 48)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "TIFF", "PNG", "HEIC"])
+def test_a_turned_image_has_its_square_where_it_is_shown(tmp_path, kind):
+    path = Path(__file__).parents[1] / "fixtures/turned.heic"
+    if kind != "HEIC":
+        (exif := Image.Exif())[0x0112] = 6
+        image = Image.new("RGB", (64, 32), (200, 30, 30))
+        image.paste((30, 30, 200), (32, 0, 64, 32))
+        image.save(path := tmp_path / "turned", kind, exif=exif)
+    assert images.square_of(path, crop=True) == (0, 0.25, 1, 0.5)
+    np.testing.assert_allclose(
+        load_pixels(path, EIGHT)[[0, -1], 4], [(200, 30, 30), (30, 30, 200)], atol=12
+    )
+    assert images.load_thumbnails(path)
+    assert "HEIF" not in Image.OPEN

@@ -134,6 +134,13 @@ def test_res101(tmp_path):
         assert (task.labels == LABELS).all()
         assert task.class_names == tuple("abcd")
 
+    split = scipy.io.loadmat(path := folder / "att_splits.mat")
+    places = {key: value for key, value in split.items() if key.endswith("_loc")}
+    scipy.io.savemat(path, places | {"att": VECTORS.T / 2})
+    task, *_ = load(folder)
+    np.testing.assert_allclose(task.class_vectors, VECTORS / 2)
+    assert task.class_names[0] == "class 1"
+
 
 @pytest.fixture
 def zsl_gan(tmp_path):

@@ -243,8 +243,8 @@ def test_identical_classes_are_named(root, capsys):
         (lambda x: shutil.rmtree(x / "images"), "no folder .*images"),
         (lambda x: (x / "Classes.xlsx").touch(), "classes.csv and Classes.xlsx"),
         (
-            lambda x: (x / "classes.csv").rename(x / "classes.ods"),
-            "Save classes.ods as",
+            lambda x: (x / "classes.csv").rename(x / "classes.numbers"),
+            "If classes.numbers describes the classes",
         ),
         (
             lambda x: edit_table(x, lambda y: y.replace(",seen", ",unseen", 3)),

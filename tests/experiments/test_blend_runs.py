@@ -279,7 +279,7 @@ def test_a_changed_description_or_model_is_refused(config, tmp_path):
 
 def test_a_table_under_another_name_is_not_passed_over(config, tmp_path):
     (folder_of(tmp_path / "data", "") / "traits.csv").write_text(MIXED)
-    with pytest.raises(api.InputError, match=r"Save traits.csv as one of them"):
+    with pytest.raises(api.InputError, match=r"data.table=.*traits.csv"):
         api.train(config(tmp_path / "data"), tmp_path / "run")
 
 

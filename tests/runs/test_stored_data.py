@@ -64,7 +64,7 @@ def test_format_2s_leaking_split_is_not_trained_on_but_its_shards_serve(
 ):
     monkeypatch.delattr(extraction, "load_pixels")
     table = Path("data/classes.csv")
-    table.write_text(table.read_text().replace("f,unseen,,", "f,unseen,9,"))
+    table.write_text(table.read_text().replace("f,unseen,,", "f,unseen,9,?"))
     with pytest.raises(api.InputError, match="images that are now held out"):
         api.train(own_data.config, "run")
     assert api.train(own_data.config, "new")["zsl_top1"] > 80

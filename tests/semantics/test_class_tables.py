@@ -45,8 +45,8 @@ def read(tmp_path):
 
 def describe(classes):
     is_seen = np.array([not x for x in classes.is_unseen])
-    row_of = {name: row for row, name in enumerate(classes.names)}
-    return describe_by_table(classes, row_of, is_seen, text_dim=8)
+    rows = range(len(is_seen))
+    return describe_by_table(classes, classes.names, rows, is_seen, text_dim=8)
 
 
 def vectors(classes):
@@ -94,6 +94,7 @@ SAVED = {
     "thousands commas": CLEAN.replace("1300.5", '"1,300.5"'),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "Excel's Unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
+    "Excel's ordinary CSV": SEMICOLONS.encode("cp1252"),
     "Windows lines": CLEAN.replace("\n", "\r\n"),
     "Mac lines": CLEAN.replace("\n", "\r"),
     "title": "Birds,,,,,\n,,,,,\n" + CLEAN,
@@ -167,7 +168,7 @@ def test_a_workbook_with_a_title_merged_cells_and_notes(read):
     assert_clean(read(book))
 
 
-@pytest.mark.parametrize("value", [datetime.date(2020, 1, 2), "#DIV/0!", "=D2*2"])
+@pytest.mark.parametrize("value", [datetime.date(2020, 1, 2), "=D2*2"])
 @pytest.mark.parametrize("cell", ["D3", "E3"])
 def test_a_spreadsheets_accidents_are_not_values(read, cell, value):
     book = workbook()
@@ -176,14 +177,21 @@ def test_a_spreadsheets_accidents_are_not_values(read, cell, value):
         vectors(read(book))
 
 
+def test_a_spreadsheets_error_is_unknown_and_is_named(read, capsys):
+    book = workbook()
+    book.active["D4"] = "#DIV/0!"
+    assert vectors(read(book))[2][1] == 0.5
+    assert "count as empty: D4" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         ("", "holds no table"),
         ("Auk\nCrow\n", "holds no table"),
         (CLEAN.partition("\n")[0], "no class"),
-        (CLEAN.encode("cp1252"), "row 5: not UTF-8"),
-        (b"\xd0\xcf\x11\xe0 and so on", "xls file"),
+        ("class,色\nカラス,黒\nすずめ,茶色\nかもめ,白\n".encode("cp932"), "encoding"),
+        (b"\xd0\xcf\x11\xe0 and so on", "damaged.*Save it as xlsx"),
         (CLEAN.replace("Crow", '"Crow'), "row 4.*stray quote"),
         (CLEAN.replace("1300.5", "1300,5"), "row 3 .Blue Jay. has 7 cells"),
         (CLEAN.replace("400.5,", ""), "row 4 .Crow. has 5 cells"),
@@ -212,7 +220,7 @@ def test_a_spreadsheets_accidents_are_not_values(read, cell, value):
         (CLEAN.replace("unseen,yes", "unseen,yse"), "row 4, column red wing: 'yse'"),
         (CLEAN.replace("unseen,yes", "unseen,50"), "row 4.*beside a yes"),
         ("class;a\nAuk;1.300\nCrow;950\n", "row 2.*may mean 1.3 or 1300"),
-        ("class,a,b\nAuk,x,\nCrow,,x\n", "Nothing.*empty cell is unknown"),
+        ("class,a,b\nAuk,red,\nCrow,,big\n", "Nothing.*tells the seen classes apart"),
     ],
 )
 def test_faults_are_placed(read, content, message):
@@ -300,10 +308,11 @@ def test_very_many_descriptions_give_the_same_components(read, monkeypatch):
     np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-4)
 
 
-def test_free_text_is_not_made_into_attributes(read, capsys):
+def test_free_text_is_not_made_into_attributes(read):
     rows = "".join(f"c{i},{i % 2},Avis{chr(97 + i)}\n" for i in range(21))
-    assert attributes(read("class,a,latin\n" + rows)).names == ("a",)
-    assert "latin" in capsys.readouterr().err
+    found = attributes(read("class,a,genus\n" + rows))
+    assert found.names == ("a",)
+    assert found.roles[-1][:2] == ("genus", "skipped")
 
 
 DESCRIBED = """class,split,description
@@ -340,10 +349,12 @@ def test_a_stored_transform_embeds_new_classes_as_it_did_the_first(read):
     expected = vectors(classes)[3]
     new = "class;Size;description\nE;2,5 m;red wings and a blue tail, it sings\n"
     assert transform.apply(transform.read(read(new))).tolist() == [expected]
+    in_cm = read(new.replace("2,5 m", "250 cm"))
+    assert transform.apply(transform.read(in_cm)).tolist() == [expected]
     for old, other, message in [
         ("Size", "sise", "lacks the columns: size .is it sise"),
         ("description", "text", "lacks the column description"),
-        (" m;", " cm;", "unit is cm, and in training it was m"),
+        (" m;", " kg;", "unit is kg, and in training it was m"),
     ]:
         with pytest.raises(InputError, match=message):
             transform.read(read(new.replace(old, other)))

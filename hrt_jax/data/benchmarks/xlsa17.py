@@ -43,6 +43,8 @@ class Split(NamedTuple):
     test_seen: Int[np.ndarray, " _"]
     test_unseen: Int[np.ndarray, " _"]
     folds: tuple[Int[np.ndarray, " _"], ...] = ()
+    has_original: bool = True
+    """False if its vectors need not be the data set's attributes."""
 
     def task(
         self,
@@ -52,7 +54,8 @@ class Split(NamedTuple):
     ) -> Task:
         """Builds the task from the split and its images. Raises on a mismatch."""
         count, width = self.class_vectors.shape
-        attributes = attributes or Attributes.numbered(width)
+        if not attributes or (len(attributes.names) != width and not self.has_original):
+            attributes = Attributes.numbered(width)
         fix = "Use the official files of one data set."
         positions = np.concatenate([self.train, self.test_seen, self.test_unseen])
         if len(images) != len(positions) or len(images) != len(labels):
@@ -102,15 +105,28 @@ def split_positions(content: Mapping[str, Any], *, first: int) -> list[np.ndarra
 def read_split(folder: Path) -> Split:
     with reading(path := folder / "att_splits.mat", FIX):
         content = scipy.io.loadmat(path)
-        names = tuple(str(cell[0][0]) for cell in content["allclasses_names"])
-        vectors = content["original_att"].T
+        # FLO's file and the sentence splits have only the normalised vectors.
+        vectors = content["original_att" if "original_att" in content else "att"].T
+        names = tuple(f"class {number}" for number in range(1, len(vectors) + 1))
+        if "allclasses_names" in content:
+            names = tuple(str(x[0]) for x in content["allclasses_names"].ravel())
         train, test_seen, test_unseen = split_positions(content, first=1)
     folds = []
-    for fold_path in sorted(folder.glob("valclasses[1-9].txt")):
+    has_names = "allclasses_names" in content
+    for fold_path in sorted(folder.glob("valclasses[1-9].txt")) * has_names:
         with reading(fold_path, FIX):
             fold = fold_path.read_text("utf-8-sig").split()
             folds.append(np.array([names.index(name) for name in fold]))
-    return Split(path, names, vectors, train, test_seen, test_unseen, tuple(folds))
+    return Split(
+        path,
+        names,
+        vectors,
+        train,
+        test_seen,
+        test_unseen,
+        tuple(folds),
+        "original_att" in content,
+    )
 
 
 def read_proposed_split(

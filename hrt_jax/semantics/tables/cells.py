@@ -20,6 +20,12 @@ _QUANTITY = re.compile(
 # Most cells of a large table. Before three digits, the point may mark thousands.
 _PLAIN_DECIMAL = re.compile(r"-?[0-9]{1,9}\.([0-9]{1,2}|[0-9]{4,30})")
 _RANGE = re.compile(r"(?<=[^e\s-]) ?(?:-| to ) ?(?=[$€£]?\d)")
+_LISTED_RANGE = re.compile(r"\[ ?(\d[\d.]*)(?:[,;] ?(\d[\d.]*))? ?\]")
+_DATE = re.compile(
+    r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])(\d\d?|[a-z]{3})\3(\d\d){1,2}|\d\d?:\d\d)"
+    r"([ T:][\d:.+\- ]*(z|[ap]m)?)?",
+    re.I,
+)
 _BY_DECIMAL_MARK = {
     mark: re.compile(
         rf"[-+]?(\d*|[1-9]\d{{0,2}}([{thousands}' ]\d{{3}})+)([{mark}]\d*)?(e[-+]?\d+)?"
@@ -59,6 +65,9 @@ def read_cell(cell: Cell) -> Entry | None:
     word = text.casefold().rstrip(".")
     if word in _UNKNOWN:
         return None
+    if listed := _LISTED_RANGE.fullmatch(text):  # [2, 4] and [5].
+        entry = read_cell(" to ".join(filter(None, listed.groups())))
+        return entry._replace(text=cell) if entry else Entry(cell)
     if word in _FLAGS:
         return Entry(cell, _FLAGS[word], _FLAGS[word], is_flag=True)
     if re.search(r"\d!$", text) and (number := read_cell(text[:-1])):
@@ -88,6 +97,16 @@ def _quantity(cell: str, text: str) -> Entry:
     scale = 100 if unit == "%" else 1
     finite = {mark: x / scale for mark, x in readings.items() if math.isfinite(x)}
     return Entry(cell, finite.get("."), finite.get(","), unit.rstrip("."))
+
+
+def is_dash(text: str) -> bool:
+    """Whether it is a placeholder such as `-`, which stands for no value."""
+    return not text.strip("-\u2010\u2012\u2013\u2014\u2212_.\u2026")
+
+
+def is_date(text: str) -> bool:
+    """Or a time of day. A spreadsheet also makes a date of a range such as `1-2`."""
+    return bool(_DATE.fullmatch(text))
 
 
 def cell_text(cell: Cell) -> str:

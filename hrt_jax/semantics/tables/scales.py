@@ -1,6 +1,6 @@
 """Puts a table's attribute columns on one scale, which the seen classes set."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +9,11 @@ from jaxtyping import Bool, Float, Shaped
 from hrt_jax.errors import InputError, listing
 from hrt_jax.io.progress import note
 from hrt_jax.semantics.names import match_names, name_key, plain_words
-from hrt_jax.semantics.tables.columns import Column
-from hrt_jax.semantics.tables.table import MAX_ATTRIBUTES, ClassTable
-
-# Values that never repeat are free text if they are more than this, or all phrases.
-_FREE_TEXT = 20
+from hrt_jax.semantics.tables.columns import Column, Numbers
+from hrt_jax.semantics.tables.roles import FLAG, NUMBER, ORDERED, TICKS
+from hrt_jax.semantics.tables.table import ClassTable
+from hrt_jax.semantics.tables.units import convert, unit_in_title
+from hrt_jax.semantics.tables.words import Meaning, word_key
 
 Values = Float[np.ndarray, "cls attr"]
 
@@ -27,6 +27,8 @@ class Scales(NamedTuple):
     low: Float[np.ndarray, " attr"]
     high: Float[np.ndarray, " attr"]
     mean: Float[np.ndarray, " attr"]
+    rule: Shaped[np.ndarray, " attr"]
+    """How its cells are read: see roles.py. Empty for the way of release 0.3.0."""
 
     def names(self) -> list[str]:
         pairs = zip(self.column.tolist(), self.word.tolist(), strict=True)
@@ -60,25 +62,28 @@ class Scales(NamedTuple):
         certain = np.empty((len(table.names), len(self.column)), bool)
         for in_column, column in self._columns(table):
             certain[:, in_column] = [
-                [bool(x and (x.is_confirmed or x.is_flag or x.unit))]
+                [bool(x and (x.is_confirmed or x.is_flag or x.unit or not x.readings))]
                 for x in column.entries
             ]
         return certain
 
     def refitted(self, seen: Values) -> "Scales":
         """Refits ranges and means to `seen`. Constant attributes then scale to 0."""
-        low, high, mean = np.transpose([_span(x) or (0, np.inf, 0) for x in seen.T])
+        low, high, mean = np.transpose([span_of(x) or (0, np.inf, 0) for x in seen.T])
         return self._replace(low=low, high=high, mean=mean)
 
     def values(self, table: ClassTable, *, quiet: bool = True) -> Values:
         """The table's unscaled attribute values, with NaN for unknown ones."""
         values = np.empty((len(table.names), len(self.column)))
         for in_column, column in self._columns(table):
+            rule = str(self.rule[in_column][0])
             if any(words := self.word[in_column].tolist()):
-                values[:, in_column] = _word_values(column, words, quiet)
+                values[:, in_column] = _word_values(column, rule, words, quiet)
             else:
-                unit, high = self.unit[in_column][0], self.high[in_column][0]
-                values[:, in_column] = _numbers(column, unit, high)[:, None]
+                unit, high = str(self.unit[in_column][0]), self.high[in_column][0]
+                values[:, in_column] = _numbers(column, rule, unit, high)[:, None]
+        if TICKS in self.rule:  # A row with only a name says nothing, and not no.
+            values[~table.has_cells()] = np.nan
         return values
 
     def _columns(self, table: ClassTable) -> Iterator[tuple[np.ndarray, Column]]:
@@ -94,86 +99,57 @@ class Scales(NamedTuple):
             yield self.column == title, table.columns[position]
 
 
-def fit_scales(table: ClassTable, is_seen: Bool[np.ndarray, " cls"]) -> Scales | None:
-    """Fits scales to the seen classes. None if no column varies between them."""
-    attributes: list[tuple] = []
-    useless = []
-    for column in table.columns:
-        count = len(attributes)
-        for word, unit, values in _candidates(column, is_seen):
-            if span := _span(values[is_seen]):
-                attributes.append((column.name, word, unit, *span))
-            if len(attributes) > MAX_ATTRIBUTES:
-                raise InputError(
-                    f"With the words of {column.name}, {table.path} has more than "
-                    f"{MAX_ATTRIBUTES:,} attributes, the limit. Free text belongs in "
-                    "a column named description."
-                )
-        if len(attributes) == count:
-            useless.append(column.name)
-    if useless:
-        note(
-            f"{table.path.name}: skipping columns that are free text, or the same for "
-            f"all seen classes (an empty cell is unknown, not no): {listing(useless)}"
-        )
-    if worded := dict.fromkeys(column for column, word, *_ in attributes if word):
-        note(f"{table.path.name}: each word is an attribute in {listing(worded)}")
-    return Scales(*map(np.array, zip(*attributes, strict=True))) if attributes else None
-
-
-def _span(values: np.ndarray) -> tuple[float, float, float] | None:
+def span_of(values: np.ndarray) -> tuple[float, float, float] | None:
+    """The lowest, highest and mean of the known values. None unless they differ."""
     known = values[~np.isnan(values)]
     varies = len(known) and known.min() < known.max()
     return (known.min(), known.max(), known.mean()) if varies else None
 
 
-def _candidates(
-    column: Column, is_seen: np.ndarray
-) -> Iterator[tuple[str, str, np.ndarray]]:
-    """The word, the unit and the values of each attribute that `column` may give."""
-    if not column.holds_words():
-        values, unit = column.numbers()
-        yield "", unit, values
-        return
-    cells = column.words()
-    spellings: dict[str, str] = {}
-    for index in np.flatnonzero(is_seen):
-        for key, word in (cells[index] or {}).items():
-            spellings.setdefault(key, word)
-    mentions = sum(len(cells[index] or ()) for index in np.flatnonzero(is_seen))
-    are_phrases = all(" " in word for word in spellings.values())
-    if len(spellings) == mentions and (are_phrases or mentions > _FREE_TEXT):
-        return
-    for key in sorted(spellings):
-        yield spellings[key], "", _mentions(cells, key)
+def numbers_by(rule: str, column: Column) -> tuple[Numbers, str]:
+    """The values and the unit of a column that is one attribute."""
+    if rule.startswith(ORDERED):
+        return column.positions(rule.partition(":")[2]), ""
+    if rule in (FLAG, TICKS):
+        return column.flags(blank=0 if rule == TICKS else np.nan)
+    values, unit = column.numbers
+    return np.where(column.is_code() & (rule == NUMBER), np.nan, values), unit
 
 
-def _numbers(column: Column, unit: str, high: float) -> np.ndarray:
+def weights_of(meanings: Sequence[Meaning | None], key: str) -> Numbers:
+    return np.array([x.weight(key) if x else np.nan for x in meanings], float)
+
+
+def _numbers(column: Column, rule: str, unit: str, high: float) -> Numbers:
     """A column's numbers in training's `unit`; `high` is training's maximum."""
-    values, found = column.numbers()
+    values, found = numbers_by(rule, column)
     if not unit and found == "%" and high <= 100:
         return values * (100 if high > 1 else 1)
     if not unit and 1 < high < np.inf and column.says_yes():
         return values * high
-    if found != unit and np.nan_to_num(values).any():
+    in_title = unit_in_title(column.name)
+    converted = convert(values, found or in_title, unit or in_title)
+    if converted is None and np.nan_to_num(values).any():
         raise InputError(
             f"{column.path}, column {column.name}: the unit is {found or 'none'}, and "
             f"in training it was {unit or 'none'}. Write it the same way."
         )
-    return values
+    return values if converted is None else converted
 
 
-def _word_values(column: Column, words: list[str], quiet: bool) -> np.ndarray:
-    cells, keys = column.words(), [name_key(word) for word in words]
+def _word_values(column: Column, rule: str, words: list[str], quiet: bool) -> Values:
+    meanings = column.meanings(literal=not rule)
+    keys = list(map(word_key if rule else name_key, words))
     known = set(keys)
-    new = {x[key] for x in cells if x for key in x if key not in known}
+    new = {
+        sense.word
+        for meaning in meanings
+        if meaning and known.isdisjoint([*meaning.senses, *meaning.within])
+        for sense in meaning.senses.values()
+    }
     if new and not quiet:
         note(
             f"{column.path.name}: these values of {column.name} get no attribute, as "
             f"they tell no seen classes apart: {listing(sorted(new))}"
         )
-    return np.stack([_mentions(cells, key) for key in keys], axis=1)
-
-
-def _mentions(cells: list[dict[str, str] | None], key: str) -> np.ndarray:
-    return np.array([key in cell if cell else np.nan for cell in cells], float)
+    return np.stack([weights_of(meanings, key) for key in keys], axis=1)

@@ -1,23 +1,27 @@
-"""The rows of a CSV, TSV, xlsx or JSON Lines file, from its header on."""
+"""The rows of a CSV, TSV, workbook or JSON Lines file, from its header on."""
 
+import contextlib
 import csv
 import io
 import itertools
 import json
 import re
-import zipfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+from charset_normalizer import from_bytes
 
 from hrt_jax.errors import InputError
 from hrt_jax.io.progress import note
 from hrt_jax.io.storage import reading
+from hrt_jax.semantics.tables.layouts import by_class, with_one_header
 from hrt_jax.semantics.tables.lines import HEAD, Line, check_limits, header_position
 from hrt_jax.semantics.tables.name_lists import is_list, listed_names
 from hrt_jax.semantics.tables.workbooks import workbook_lines
 
 _SAVE_AGAIN = "Save it as xlsx, or as CSV in UTF-8."
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 class Sheet(NamedTuple):
@@ -27,17 +31,15 @@ class Sheet(NamedTuple):
     """Empty for other files than CSV and TSV."""
 
 
-def read_sheet(path: Path, *, may_be_list: bool = False) -> Sheet:
-    if not path.is_file():
-        raise InputError(f"There is no file {path}. Check the path.")
-    with reading(path, _SAVE_AGAIN):
-        check_limits(path, size=path.stat().st_size)
-        if zipfile.is_zipfile(path):
-            lines, delimiter = workbook_lines(path), ""
-        elif path.suffix.lower() == ".jsonl":
-            lines, delimiter = _article_lines(path), ""
-        else:
-            lines, delimiter = _text_lines(path)
+def read_sheet(
+    path: Path,
+    names: Collection[str] = (),
+    attributes: Collection[str] = (),
+    *,
+    may_be_list: bool = False,
+) -> Sheet:
+    """With a row for each class. Likely `names` and `attributes` show the layout."""
+    lines, delimiter = read_lines(path)
     if may_be_list and is_list(lines, commas_are_text=_is_prose(path, delimiter)):
         return Sheet(Line(0, ["class"]), listed_names(path, lines, delimiter), "")
     start = header_position(lines)
@@ -47,10 +49,23 @@ def read_sheet(path: Path, *, may_be_list: bool = False) -> Sheet:
             "bill`, and a row for each class."
         )
     if start:
-        note(f"{path.name}: skipping what stands above row {lines[start].number}")
-    header, *rows = lines[start:]
-    # Joined or printed tables repeat their header.
-    return Sheet(header, [row for row in rows if row.cells != header.cells], delimiter)
+        note(f"{path.name}: the header is in row {lines[start].number}")
+    header, *rows = by_class(path, with_one_header(lines, start), names, attributes)
+    return Sheet(header, rows, delimiter)
+
+
+def read_lines(path: Path) -> tuple[list[Line], str]:
+    """The rows that are not empty, and a text file's delimiter."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
+    with reading(path, _SAVE_AGAIN):
+        check_limits(path, size=path.stat().st_size)
+        content = path.read_bytes()
+        if content.startswith(_WORKBOOK_STARTS):
+            return workbook_lines(path), ""
+        if path.suffix.lower() == ".jsonl":
+            return _article_lines(path), ""
+        return _text_lines(path, _decoded(path, content))
 
 
 def _is_prose(path: Path, delimiter: str) -> bool:
@@ -75,19 +90,20 @@ def _article_lines(path: Path) -> list[Line]:
     return lines
 
 
-def _text_lines(path: Path) -> tuple[list[Line], str]:
-    content = path.read_bytes()
-    if content.startswith(b"\xd0\xcf\x11\xe0"):
-        raise InputError(f"{path} is an xls file, or has a password. {_SAVE_AGAIN}")
-    encoding = json.detect_encoding(content)
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError as error:
-        row = len((error.object[: error.start] + b".").splitlines())
-        raise InputError(f"{path}, row {row}: not UTF-8 text. {_SAVE_AGAIN}") from error
+def _decoded(path: Path, content: bytes) -> str:
+    """Unicode comes first, as the guesser can take a short UTF-8 file for another."""
+    with contextlib.suppress(UnicodeDecodeError):
+        return content.decode(json.detect_encoding(content))
+    # On a short table, a guess among all code pages is often wrong.
+    if not (found := from_bytes(content, cp_isolation=["cp1252"]).best()):
+        raise InputError(f"{path} is in an encoding that is not known. {_SAVE_AGAIN}")
+    note(f"{path.name} is not UTF-8, and is read as Western European Windows text")
+    return str(found)
 
+
+def _text_lines(path: Path, text: str) -> tuple[list[Line], str]:
     def parse(delimiter: str, *, strict: bool) -> Iterator[Line]:
-        file = io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
+        file = io.StringIO(text, newline="")
         rows = csv.reader(
             file, delimiter=delimiter, skipinitialspace=True, strict=strict
         )

@@ -26,9 +26,7 @@ _SEEN = (
 _UNSEEN = ("unseen", "test", "testing", "heldout", "holdout", "zeroshot", "novel")
 IS_UNSEEN = {"": None} | dict.fromkeys(_SEEN, False) | dict.fromkeys(_UNSEEN, True)
 """Keyed by a cell's `name_key`. Validation classes count as seen: we draw folds."""
-IF_AN_ATTRIBUTE = (
-    "If it is an attribute, add a column named `split`, which may be empty."
-)
+IF_AN_ATTRIBUTE = "If it is an attribute, end its title with [words] or [yes/no]."
 
 # Alone these are as likely a trait: a valid name, a novel compound, a leaf's base.
 _WEAK = {"valid", "novel", "dev", "base"}

@@ -15,7 +15,7 @@ from hrt_jax.semantics.descriptions import (
     fit_vocabulary,
     refit_projection,
 )
-from hrt_jax.semantics.tables.scales import Scales, Values, fit_scales
+from hrt_jax.semantics.tables.scales import Scales, Values
 from hrt_jax.semantics.tables.table import ClassTable
 
 _PARTS: dict[str, Any] = {
@@ -47,7 +47,9 @@ class Transform(NamedTuple):
 
     def apply(self, contents: Contents) -> Float[np.ndarray, "cls attr"]:
         """Class vectors: the scaled columns, then the descriptions' PCA components."""
-        blocks = [self.scales.scaled(contents.values)] if self.scales else []
+        blocks = [
+            self.scales.scaled(contents.values) if self.scales else contents.values
+        ]
         if self.vocabulary and self.projection:
             terms = self.vocabulary.apply(contents.descriptions)
             blocks.append(self.projection.apply(terms))
@@ -76,6 +78,11 @@ class Transform(NamedTuple):
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Transform":
+        if "scales.column" in arrays:  # Formats 1 and 2 have no rules.
+            arrays = {
+                "scales.rule": np.full(len(arrays["scales.column"]), ""),
+                **arrays,
+            }
         return cls(
             **{
                 name: kind(*(arrays[f"{name}.{field}"] for field in kind._fields))
@@ -86,16 +93,13 @@ class Transform(NamedTuple):
 
 
 def fit_transform(
-    table: ClassTable, is_seen: Bool[np.ndarray, " cls"], *, text_dim: int
+    table: ClassTable,
+    scales: Scales | None,
+    is_seen: Bool[np.ndarray, " cls"],
+    text_dim: int,
 ) -> Transform:
     """Fits to seen classes only, so unseen ones and those added later are alike."""
-    scales, projection = fit_scales(table, is_seen), None
-    texts = list(itertools.compress(table.descriptions, is_seen))
+    texts, projection = list(itertools.compress(table.descriptions, is_seen)), None
     if vocabulary := fit_vocabulary(texts) if texts else None:
         projection = fit_projection(vocabulary.apply(texts), text_dim)
-    if not scales and not projection:
-        raise InputError(
-            f"Nothing in {table.path} tells the seen classes apart. Add attribute "
-            "columns or a description. An empty cell is unknown: write no, or 0."
-        )
     return Transform(scales, vocabulary if projection else None, projection)

@@ -1,46 +1,43 @@
-"""The rows of the sheet that holds an xlsx file's table."""
+"""The rows of the sheet that holds a workbook's table: xlsx, xls or ods."""
 
-import functools
+import re
 import zipfile
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from hrt_jax.errors import InputError
+from python_calamine import (
+    CalamineSheet,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetVisibleEnum,
+    load_workbook,
+)
+
+from hrt_jax.errors import InputError, listing
+from hrt_jax.io.progress import note
 from hrt_jax.semantics.names import name_key
 from hrt_jax.semantics.tables.cells import Cell
 from hrt_jax.semantics.tables.lines import HEAD, Line, check_limits, header_position
 from hrt_jax.semantics.tables.name_lists import is_list
 
+_CELL = rb'<c r="([A-Z]+)(\d+)"[^>/]*'
+_FILLED = re.compile(_CELL + rb">(?!</c>)")
+_UNCOMPUTED = re.compile(
+    _CELL + rb'(?<!t="str")><f[^>]*>[^<]*</f>(?:<v ?/>|</c>|<v></v>)'
+)
+_MERGED_IN_ODS = re.compile(rb'rows-spanned="(?!1")')
+_FAILED = re.compile(_CELL + rb't="e"')
+
 
 def workbook_lines(path: Path) -> list[Line]:
-    import openpyxl  # Slow to import.
-
-    with zipfile.ZipFile(path) as archive:
-        parts = (x for x in archive.infolist() if x.filename.endswith(".xml"))
-        check_limits(path, size=sum(part.file_size for part in parts))
-
-    @functools.cache
-    def load(*, computed: bool) -> Any:
-        with path.open("rb") as file:
-            return openpyxl.load_workbook(file, data_only=computed, keep_links=False)
-
-    def value_of(cell: Any) -> Any:
-        if cell.data_type != "f":
-            return cell.value
-        result = load(computed=True)[cell.parent.title][cell.coordinate]
-        # A formula that no spreadsheet has computed must not pass for an empty cell.
-        return (
-            "#UNCOMPUTED!"
-            if (result.value, result.data_type) == (None, "n")
-            else result.value
-        )
-
-    sheets = {
-        sheet.title: _sheet_lines(path, sheet, value_of)
-        for sheet in load(computed=False).worksheets
-        if sheet.sheet_state == "visible"
-    }
+    if zipfile.is_zipfile(path):
+        _check_archive(path)
+    # From the open file, so that its content and not its name gives the format.
+    with path.open("rb") as file, load_workbook(file) as book:
+        sheets = {
+            sheet.name: _sheet_lines(path, _open_sheet(book, sheet.name))
+            for sheet in book.sheets_metadata
+            if sheet.visible == SheetVisibleEnum.Visible
+        }
     tables = [x for x in sheets if header_position(sheets[x]) is not None]
     headed = [x for x in tables if any(y.names("class") for y in sheets[x][:HEAD])]
     tables = tables or [x for x in sheets if is_list(sheets[x])]
@@ -53,22 +50,58 @@ def workbook_lines(path: Path) -> list[Line]:
     return sheets[titles[0]] if titles else []
 
 
-def _sheet_lines(path: Path, sheet: Any, value_of: Callable[[Any], Any]) -> list[Line]:
-    check_limits(path, cells=sheet.max_row * sheet.max_column)
-    rows = [[_cell(value_of(cell)) for cell in row] for row in sheet.iter_rows()]
+def _check_archive(path: Path) -> None:
+    """Finds what the reader would run out of memory on, or take for an empty cell."""
+    with zipfile.ZipFile(path) as archive:
+        parts = [x for x in archive.infolist() if x.filename.endswith(".xml")]
+        check_limits(path, size=sum(part.file_size for part in parts))
+        sheets = [archive.read(x) for x in parts if "worksheets/" in x.filename]
+        contents = [archive.read(x) for x in parts if x.filename == "content.xml"]
+    if any(map(_MERGED_IN_ODS.search, contents)):
+        note(f"{path.name}: in ods, a merged cell counts in its first row alone")
+    for sheet in sheets:
+        letters, rows = {b"A"}, 0
+        for column, row in map(re.Match.groups, _FILLED.finditer(sheet)):
+            letters.add(column)
+            rows = max(rows, int(row))
+        widths = (
+            sum((x - 64) * 26**place for place, x in enumerate(name[::-1]))
+            for name in letters
+        )
+        check_limits(path, cells=rows * max(widths))
+        if found := _UNCOMPUTED.search(sheet):
+            raise InputError(
+                f"{path}, row {int(found[2])}, column {found[1].decode()}: the formula "
+                "was never computed. Open the file in a spreadsheet, and save it."
+            )
+        if cells := [(x + y).decode() for x, y in _FAILED.findall(sheet)]:
+            note(f"{path.name}: errors such as #N/A count as empty: {listing(cells)}")
+
+
+def _open_sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:  # In an ods file.
+        return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
+def _sheet_lines(path: Path, sheet: CalamineSheet) -> list[Line]:
+    height, width = sheet.end or (0, 0)
+    check_limits(path, cells=(height + 1) * (width + 1))
+    rows = [list(map(_cell, row)) for row in sheet.to_python(skip_empty_area=False)]
     lines = [Line(number, cells) for number, cells in enumerate(rows, 1)]
     lines = [line for line in lines if line.filled]
     start = header_position(lines)
     header = len(rows) if start is None else lines[start].number
     # Below the header, a merged cell's value holds for all that it covers.
-    for merged in sheet.merged_cells.ranges:
-        if merged.min_row > header:
-            for row, column in merged.cells:
-                rows[row - 1][column - 1] = rows[merged.min_row - 1][merged.min_col - 1]
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        if header <= top <= height and left <= width:
+            for row in rows[top : bottom + 1]:
+                row[left : right + 1] = [rows[top][left]] * len(row[left : right + 1])
     return lines
 
 
-def _cell(value: Any) -> Cell:
+def _cell(value: object) -> Cell:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return float(value)
-    return "" if value is None else str(value).strip()
+    return str(value).strip()
