@@ -412,6 +412,9 @@ def test_a_table_is_not_kept_in_memory_while_its_classes_train(read):
     assert refitted[:, 1].tolist() == [0, 0.5, 1]
 
 
-@pytest.mark.parametrize("cell", ["0.5", "-12.25", "1.234", "0.123", "007.12345"])
+@pytest.mark.parametrize(
+    "cell",
+    ["0.5", "-12.25", "1.234", "0.123", "007.12345", "-12.345", "1234.567", "-07"],
+)
 def test_a_plain_decimal_reads_as_it_does_with_a_unit(cell):
     assert read_cell(cell).readings == read_cell(f"{cell} cm").readings

@@ -18,7 +18,9 @@ _QUANTITY = re.compile(
     r"(?P<unit>([^\d\s.,+-]\D{0,19}((?<=m)[23])?)?)"
 )
 # Most cells of a large table. Before three digits, the point may mark thousands.
-_PLAIN_DECIMAL = re.compile(r"-?[0-9]{1,9}\.([0-9]{1,2}|[0-9]{4,30})")
+_PLAIN_NUMBER = re.compile(
+    r"-?(?:([0-9]{1,15}|[1-9][0-9]{0,2}\.[0-9]{3})|[0-9]{1,9}\.[0-9]{1,30})"
+)
 _RANGE = re.compile(r"(?<=[^e\s-]) ?(?:-| to ) ?(?=[$€£]?\d)")
 _LISTED_RANGE = re.compile(r"\[ ?(\d[\d.]*)(?:[,;] ?(\d[\d.]*))? ?\]")
 _DATE = re.compile(
@@ -59,8 +61,9 @@ def read_cell(cell: Cell) -> Entry | None:
     """Parses a cell; None if unknown. A range, such as `38-43 cm`, gives its middle."""
     if isinstance(cell, float):
         return Entry(cell_text(cell), cell, cell)
-    if _PLAIN_DECIMAL.fullmatch(cell):
-        return Entry(cell, float(cell))
+    if plain := _PLAIN_NUMBER.fullmatch(cell):
+        by_comma = float(cell.replace(".", "")) if plain[1] else None
+        return Entry(cell, float(cell), by_comma)
     text = " ".join(unicodedata.normalize("NFKC", cell).translate(_SIGNS).split())
     word = text.casefold().rstrip(".")
     if word in _UNKNOWN:

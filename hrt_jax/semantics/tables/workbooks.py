@@ -3,6 +3,7 @@
 import re
 import zipfile
 from pathlib import Path
+from typing import Any
 
 from python_calamine import (
     CalamineSheet,
@@ -34,7 +35,7 @@ def workbook_lines(path: Path) -> list[Line]:
     # From the open file, so that its content and not its name gives the format.
     with path.open("rb") as file, load_workbook(file) as book:
         sheets = {
-            sheet.name: _sheet_lines(path, _open_sheet(book, sheet.name))
+            sheet.name: _sheet_lines(path, *_sheet_of(book, sheet.name))
             for sheet in book.sheets_metadata
             if sheet.visible == SheetVisibleEnum.Visible
         }
@@ -78,14 +79,16 @@ def _check_archive(path: Path) -> None:
             note(f"{path.name}: errors such as #N/A count as empty: {listing(cells)}")
 
 
-def _open_sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
+def _sheet_of(book: CalamineWorkbook, name: str) -> tuple[CalamineSheet, list[Any]]:
+    """The sheet, and its ranges of merged cells."""
     try:
-        return book.get_sheet_by_name(name, load_merged_cells=True)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        return sheet, sheet.merged_cell_ranges or []
     except MergedCellsNotSupported:  # In an ods file.
-        return book.get_sheet_by_name(name, load_merged_cells=False)
+        return book.get_sheet_by_name(name, load_merged_cells=False), []
 
 
-def _sheet_lines(path: Path, sheet: CalamineSheet) -> list[Line]:
+def _sheet_lines(path: Path, sheet: CalamineSheet, merged: list[Any]) -> list[Line]:
     height, width = sheet.end or (0, 0)
     check_limits(path, cells=(height + 1) * (width + 1))
     rows = [list(map(_cell, row)) for row in sheet.to_python(skip_empty_area=False)]
@@ -94,7 +97,7 @@ def _sheet_lines(path: Path, sheet: CalamineSheet) -> list[Line]:
     start = header_position(lines)
     header = len(rows) if start is None else lines[start].number
     # Below the header, a merged cell's value holds for all that it covers.
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, right) in merged:
         if header <= top <= height and left <= width:
             for row in rows[top : bottom + 1]:
                 row[left : right + 1] = [rows[top][left]] * len(row[left : right + 1])
