@@ -3,6 +3,7 @@
 import math
 import re
 import textwrap
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,6 +16,7 @@ _PASSAGE_BYTES = 240  # About 55 of SigLIP's 64 tokens, in most scripts.
 
 def spoken(name: str) -> str:
     """`001.Blue_Jay` becomes `Blue Jay`."""
+    name = unicodedata.normalize("NFC", name)  # macOS splits accents off in folders.
     return " ".join(without_number(name).replace("_", " ").split())
 
 

@@ -7,6 +7,7 @@ from hrt_jax.semantics.wordings import MAX_PASSAGES, are_codes, passages, wordin
 
 def test_a_name_is_worded_without_its_number_and_underscores():
     assert wordings("001.Blue_Jay", "") == ["Blue Jay", "this is a photo of Blue Jay."]
+    assert wordings("Gru\u0308nfink", "")[0] == "Grünfink"
     assert "Blue Jay bird" in wordings("Blue Jay", "bird")
 
 
