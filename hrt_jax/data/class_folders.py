@@ -3,7 +3,7 @@
 import collections
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,14 +11,15 @@ from hrt_jax.data.image_folders import image_names, visible_entries
 from hrt_jax.data.own_splits import FILLER, Placed, words_of
 from hrt_jax.errors import InputError, listing
 from hrt_jax.io.progress import note
-from hrt_jax.semantics.names import bare_key, name_key
+from hrt_jax.semantics.names import bare_key, matches_of
 
 LAYOUT = "--config.data.root names a folder with classes.csv and images/CLASS/*.jpg."
 _PARTS = {
-    "train": "trainval|training|train",
+    "train": "train ?val|training|train",
     "val": "validation|valid|val|dev",
     "test": "testing|tests?|evaluation|eval|hold ?out|held ?out",
 }
+_FEW = 20
 
 Listed = dict[str, list[Placed]]
 """The images of each class."""
@@ -49,10 +50,17 @@ def find_layout(root: Path) -> Layout:
     if images := next((x for x in others if x.name.lower() == "images"), None):
         others.remove(images)
         inner = _parts(subfolders(images))
-        if "train" in inner.values() and len(inner) == len(subfolders(images)):
+        if _is_split(inner) or [*inner] == subfolders(images) == [images / "train"]:
             parts |= inner
+            others += [folder for folder in subfolders(images) if folder not in inner]
         else:
             training.append(images)
+    elif not parts and len(others) <= _FEW:  # An archive may unpack into a folder.
+        wrappers = [x for x in others if _is_split(_parts(subfolders(x)))]
+        if len(wrappers) == 1:
+            inside = find_layout(wrappers[0])
+            others = [x for x in others if x not in wrappers] + inside.others
+            return inside._replace(root=root, others=others)
 
     def of(kind: str) -> list[Path]:
         return [_unwrapped(folder) for folder, own in parts.items() if own == kind]
@@ -69,14 +77,15 @@ def layout_images(
     """`names` are the table's. A folder with none of them holds other things."""
     root, training, tested, others = layout
     listed: Listed = {}
+    _require_no_parts(root, [folder.name for folder in others if not training])
     if training:
         filled = [x for x in training if are_needed or visible_entries(x)]
         for folder in filled:
             add_images(listed, class_folders(folder))
         if len(filled) > 1:
             note(f"Training on {listing(_shown(root, filled))}")
-        if others and training[0].name.lower() != "images":
-            note(f"Skipping the folders {listing(_shown(root, others))}")
+        if skipped := [folder for folder in others if folder.name != "runs"]:
+            note(f"Skipping the folders {listing(_shown(root, skipped))}")
     elif _are_classes(others, names):
         listed = class_folders(root, only={folder.name for folder in others})
     elif are_needed:
@@ -85,6 +94,7 @@ def layout_images(
         shown = listing(_shown(root, others))
         note(f"There is no images/, and no class is named like {shown}")
 
+    _require_no_parts(root, listed)
     known = names or list(listed)
     for folder in tested:
         if _are_classes(subfolders(folder), known):
@@ -94,11 +104,22 @@ def layout_images(
     return listed
 
 
+def _require_no_parts(root: Path, names: Iterable[str]) -> None:
+    """Alone, `train` may be a class, but not beside `test`."""
+    kinds = parts_among(names)
+    if "train" in kinds.values() and len(set(kinds.values())) > 1:
+        raise InputError(
+            f"The folders {listing(kinds)} below {root} are no classes. Sort their "
+            "images into class folders, or put a table of their labels beside them."
+        )
+
+
 def add_images(listed: Listed, more: Listed, *, is_test: bool = False) -> None:
     """A class keeps the spelling that it has in `listed`."""
-    spelling = {name_key(name): name for name in listed}
+    known = list(listed)
+    matches = matches_of(more, known)
     for name, images in more.items():
-        listed.setdefault(spelling.get(name_key(name), name), []).extend(
+        listed.setdefault(known[matches[name]] if name in matches else name, []).extend(
             image._replace(in_test_part=is_test or image.in_test_part)
             for image in images
         )
@@ -136,12 +157,26 @@ def part_of(name: str) -> tuple[str, str] | None:
     return None
 
 
-def _parts(folders: list[Path]) -> dict[Path, str]:
-    """Which are `train`, `val` or `test`. Without folders in it, one is a class."""
-    named = {x: part for x in folders if (part := part_of(x.name)) and subfolders(x)}
+def parts_among(names: Iterable[str]) -> dict[str, str]:
+    """Which folders' names stand for `train`, `val` or `test`."""
+    named = {name: part for name in names if (part := part_of(name))}
     # `Train station` is a class, unless there is a `Test station` too.
     rests = collections.Counter(rest for _, rest in set(named.values()))
-    return {x: kind for x, (kind, rest) in named.items() if not rest or rests[rest] > 1}
+    return {
+        name: kind
+        for name, (kind, rest) in named.items()
+        if rest in ("", "seen", "unseen") or rests[rest] > 1
+    }
+
+
+def _parts(folders: list[Path]) -> dict[Path, str]:
+    """Without folders in it, `train` or `test` is no part, but may be a class."""
+    kinds = parts_among(folder.name for folder in folders)
+    return {x: kinds[x.name] for x in folders if x.name in kinds and subfolders(x)}
+
+
+def _is_split(parts: dict[Path, str]) -> bool:
+    return "train" in parts.values() and len(set(parts.values())) > 1
 
 
 def _unwrapped(folder: Path) -> Path:

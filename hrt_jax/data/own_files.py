@@ -11,10 +11,13 @@ from hrt_jax.data.class_folders import (
     class_folders,
     find_layout,
     layout_images,
+    part_of,
     subfolders,
 )
 from hrt_jax.data.image_folders import names_below, visible_entries
-from hrt_jax.data.label_files import ImageIndex, Labelled, as_listed, labels_in
+from hrt_jax.data.image_index import ImageIndex
+from hrt_jax.data.label_files import is_about_images, labels_of, listed_by
+from hrt_jax.data.label_tables import read_label_table
 from hrt_jax.data.own_splits import Placed
 from hrt_jax.data.task import Request
 from hrt_jax.errors import Faults, InputError
@@ -32,11 +35,9 @@ def table_and_images(request: Request, faults: Faults) -> tuple[ClassTable, List
         [Path(x) for x in visible_entries(root) if x.is_file()] if root.is_dir() else []
     )
     path = request.table or (_class_table(root, files) if root.is_dir() else root)
-    others = [x for x in files if x.suffix.lower() in _ENDINGS and x != path]
-    # Kaggle's example of an answer has made-up labels.
-    others = [x for x in others if "submission" not in x.name.lower()]
+    others = [x for x in _tables(root) if x != path] if root.is_dir() else []
 
-    layout, listed = None, None
+    layout, listed, tested = None, None, set[Path]()
     if request.tfds:
         listed = _tfds_images(request)
     elif request.as_in_format_2:
@@ -44,11 +45,10 @@ def table_and_images(request: Request, faults: Faults) -> tuple[ClassTable, List
         listed = class_folders(next(folders, root / "images"))
     elif (folder := request.images or root).is_dir():
         layout = find_layout(folder)
-        if request.labels or not any(map(subfolders, layout.training)):
-            listed, used = _by_label_files(request, folder, others, path, faults)
-            others = [x for x in others if x not in used]
-            if listed and path in used and any(len(x) > 1 for x in listed.values()):
-                path = None  # It has a row for each image, and not for each class.
+        listed, tested, used = _by_label_tables(request, layout, others, path, faults)
+        others = [x for x in others if x not in used]
+        if path in used and any(len(images) > 1 for images in listed.values()):
+            path = None  # It has a row for each image, and not for each class.
     elif request.images:
         raise InputError(f"There is no folder {request.images}. Check data.images.")
 
@@ -65,7 +65,12 @@ def table_and_images(request: Request, faults: Faults) -> tuple[ClassTable, List
     else:
         _require_no_table(request, files, others)
     if not listed:
-        listed = _by_folders(request, layout, table)
+        listed = {
+            name: [
+                x._replace(in_test_part=True) if x.path in tested else x for x in own
+            ]
+            for name, own in _by_folders(request, layout, table).items()
+        }
     if not table and len(listed) < 2:
         raise InputError(
             f"{root} has neither a classes.csv nor photos of two classes. {LAYOUT}"
@@ -108,47 +113,59 @@ def _by_folders(
 ) -> Listed:
     if not layout:
         return {}
-    are_needed = bool(request.images) or not request.reads_text
     if request.images and not layout.training and not layout.tested:
-        return class_folders(request.images)
+        layout = layout._replace(training=[layout.root], others=[])
+    are_needed = bool(request.images) or not request.reads_text
     return layout_images(layout, table.names if table else None, are_needed=are_needed)
 
 
-def _by_label_files(
+def _tables(folder: Path) -> list[Path]:
+    """Apart from Kaggle's example of an answer, whose labels are made up."""
+    paths = (
+        Path(x) for x in visible_entries(folder) if x.name.lower().endswith(_ENDINGS)
+    )
+    return [x for x in paths if x.is_file() and "submission" not in x.name.lower()]
+
+
+def _by_label_tables(
     request: Request,
-    folder: Path,
+    layout: Layout,
     others: list[Path],
     table: Path | None,
     faults: Faults,
-) -> tuple[Listed, list[Path]]:
-    """The images that tables label, and those tables. Both are empty if none does."""
-    paths = [request.labels] if request.labels else others
-    has_loose = any(
-        entry.is_file()
-        for x in [folder, *subfolders(folder)]
-        for entry in visible_entries(x)
-    )
-    if not paths and not (table and has_loose):
-        return {}, []
-    index = ImageIndex(folder, names_below(folder, quiet=True))
-    found: list[Labelled] = []
-    used = []
+) -> tuple[Listed, set[Path], list[Path]]:
+    """The images by class, those for testing, and the tables that list images.
+
+    Where class folders say the same as the tables, the first is left empty.
+    """
+    unsorted = [x for x in layout.others if part_of(x.name)]
+    has_folders = len(layout.others) - len(unsorted) > 1 and not layout.training
+    has_folders |= any(map(subfolders, layout.training))
+    has_folders &= not request.labels
+    inner = [path for folder in unsorted + layout.training for path in _tables(folder)]
+    paths = [request.labels] if request.labels else others + inner
+    if not paths and (has_folders or not table):
+        return {}, set(), []
+    index = ImageIndex(layout.root, names_below(layout.root, quiet=True))
+    tables = []
     for path in paths if index.names else ():
-        if (own := labels_in(path, index, faults)) is not None:
-            found += own
-            used.append(path)
-    if request.labels and not found:
+        own = read_label_table(path, index, by_stem=not has_folders)
+        if own and (request.labels or is_about_images(own, index)):
+            tables.append(own)
+    if table and index.names and not (tables or has_folders):
+        tables += filter(None, [read_label_table(table, index, by_stem=False)])
+    labels = labels_of(tables, index, faults, guesses=not has_folders)
+    if request.labels and not labels.classes:
         raise InputError(
             f"{request.labels} needs a column of labels, and one that names images "
-            f"below {folder}. If they lie elsewhere, name --config.data.images."
+            f"below {layout.root}. If they lie elsewhere, name --config.data.images."
         )
-    is_flat = len({name.rpartition("/")[0] for name in index.names}) == 1
-    if table and is_flat and not found:
-        found = labels_in(table, index, faults, by_stem=False) or []
-        used += [table] * bool(found)
-    if found:
-        note(f"The images' classes are read from {', '.join(x.name for x in used)}")
-    return (as_listed(found, index, faults) if found else {}), used
+    by_folders = not labels.classes or (has_folders and labels.follow_folders())
+    if labels.tested or not by_folders:
+        what = "test set is" if by_folders else "images' classes are"
+        note(f"The {what} read from {', '.join(x.name for x in labels.tables)}")
+    listed = {} if by_folders else listed_by(labels, index)
+    return listed, {index.folder / x for x in labels.tested}, [x.path for x in tables]
 
 
 def _tfds_images(request: Request) -> Listed:

@@ -44,6 +44,7 @@ def lay_out(tmp_path):
         (["images"], ["val"]),
         (["train", "val"], ["test"]),
         (["Training"], ["Testing"]),
+        (["data/train_val"], ["data/test_seen"]),
         (["train_set"], ["valid"]),
         (["seg_train/seg_train"], ["seg_test/seg_test"]),
         (["images/train", "images/val"], ["images/test"]),
@@ -98,6 +99,75 @@ def test_kaggles_tables(lay_out, has_answers):
     assert found == {"train/1.png": "7", "train/2.png": "8"} | answers
 
 
+@pytest.mark.parametrize(
+    "tables",
+    [
+        {
+            "labels.csv": "f,label,is_test 1.png,ash,False 2.png,elm,False 3.png,ash,True"
+        },
+        {"labels.csv": "f,label,is_training 1.png,ash,1 2.png,elm,1 3.png,ash,0"},
+        {
+            "labels.csv": "f,label 1.png,ash 2.png,elm 3.png,ash",
+            "s.csv": "f,s 3.png,test",
+        },
+        {"train.csv": "f,label 1.png,ash 2.png,elm", "test.csv": "f,label 3.png,ash"},
+    ],
+)
+@pytest.mark.parametrize("folders", [("", ""), ("images/ash/", "images/elm/")])
+def test_no_listed_test_image_is_trained_on(lay_out, tables, folders):
+    ash, elm = folders
+    expected = {f"{ash}1.png": "ash", f"{elm}2.png": "elm", f"{ash}3.png": "ash?"}
+    assert lay_out(" ".join(expected), tables) == expected
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        {"train_test.csv": "f,label my_train/1,ash my_train/2,elm my_test/1,elm"},
+        {
+            "my_train/_classes.csv": "f,ash,elm 1.png,1,0 2.png,0,1",
+            "my_test/_classes.csv": "f,ash,elm 1.png,0,1",
+        },
+    ],
+)
+def test_a_labelled_test_folder_is_tested_on(lay_out, tables):
+    expected = {
+        "my_train/1.png": "ash",
+        "my_train/2.png": "elm",
+        "my_test/1.png": "elm?",
+    }
+    assert lay_out(" ".join(expected), tables) == expected
+
+
+def test_a_test_image_does_not_stand_in_for_a_lost_one(lay_out):
+    tables = {"train.csv": "f,label 1.png,ash 2.png,elm 3.png,elm"}
+    with pytest.raises(api.InputError, match=r"not below.*3\.png"):
+        lay_out("train/1.png train/2.png test/3.png", tables)
+
+
+def test_parts_without_labels_are_no_classes(lay_out):
+    with pytest.raises(api.InputError, match="are no classes"):
+        lay_out("train/cat.0.png test1/1.png")
+
+
+@pytest.mark.parametrize(
+    "other", ["kind,n ash,1 elm,2", "f,by 1.png,me 2.png,you 3.png,me"]
+)
+def test_other_tables_leave_class_folders_alone(lay_out, other):
+    expected = {"ash/1.png": "ash", "ash/2.png": "ash", "elm/3.png": "elm"}
+    tables = {"classes.csv": "class ash elm", "other.csv": other}
+    assert lay_out(" ".join(expected), tables) == expected
+
+
+def test_labels_win_over_folders_that_mix_classes(lay_out):
+    labels = "f,label 1.png,3.0 2.png,4.0 3.png,3.0 4.png,4.0 5.png,NA"
+    found = lay_out(
+        "images/a/1.png images/a/2.png images/b/3.png images/b/4.png images/b/5.png",
+        {"labels.csv": labels},
+    )
+    assert list(found.values()) == ["3", "3", "4", "4"]
+
+
 def test_a_table_named_classes_may_be_the_labels(lay_out):
     labels = "file,class a.png,ash b.png,elm c.png,ash"
     assert set(lay_out("a.png b.png c.png", {"classes.csv": labels}).values()) == {
@@ -113,6 +183,7 @@ def test_a_table_named_classes_may_be_the_labels(lay_out):
         ("f,label a.png,ash b.png,elm a.png,elm", "two labels.*: a.png"),
         ("f,p,q a.png,ash,x b.png,elm,y", r"any of p, q.*\[name\]"),
         ("f,label,split a.png,ash,train b.png,elm,tset", "split has tset"),
+        ("f,label,split a.png,ash,0 b.png,elm,2", "split has 0, 2"),
     ],
 )
 def test_faults_in_labels_are_named(lay_out, labels, message):

@@ -65,6 +65,10 @@ def write(tmp_path):
         ("a", "0 °C|212 °F|50 °C|25 °C|32 °F", "number", [0, 1, 0.5, 0.25, 0]),
         ("a (g)", "1000|3 kg|2000|1500|2500", "number", [0, 1, 0.5, 0.25, 0.75]),
         ("index", "1.1|1.5|1.3|1.2|1.4", "number", [0, 1, 0.5, 0.25, 0.75]),
+        ("ID (mm)", "1.1|1.5|1.3|1.2|1.4", "number", [0, 1, 0.5, 0.25, 0.75]),
+        ("Face ID", "yes|no|no|no|yes", "yes or no", [1, 0, 0, 0, 1]),
+        ("a", "-10 to -2|2|-2|<NA>|0", "number", [0, 1, 0.5, 0.5, 0.75]),
+        ("a", "-|++|+|+|-", "ordered words", [0, 1, 0.5, 0.5, 0]),
         ("humid", "1|5|3|2|4", "number", [0, 1, 0.5, 0.25, 0.75]),
         ("id [number]", "1|5|3|2|4", "number", [0, 1, 0.5, 0.25, 0.75]),
         ("a [number]", "-999|1|-499|1|1", "number", [0, 1, 0.5, 1, 1]),
@@ -141,6 +145,32 @@ def test_words_share_what_they_mean(write, cells, expected):
     found = by_name(described(write("a", cells)))
     del found["age"]
     assert found == {f"a: {word}": values for word, values in expected.items()}
+
+
+@pytest.mark.parametrize(
+    "cell", ["lacks red", "red-free", "red absent", "not red or blue"]
+)
+def test_a_denied_word_does_not_count(write, cell):
+    found = by_name(described(write("a", f"red|blue|red|blue|{cell}")))
+    assert (found["a: red"][-1], found["a: blue"][-1]) == (0, 0)
+
+
+def test_a_long_table_as_r_writes_it(tmp_path):
+    (path := tmp_path / "a.csv").write_text(
+        ",family,species,trait,value,unit,split\n"
+        "1,A,ash,mass,1,kg,seen\n2,A,ash,hairy,yes,NA,\n"
+        "3,A,elm,mass,3000,g,seen\n4,A,elm,hairy,no,-,\n"
+        "5,A,fir,mass,NA,g,unseen\n6,A,fir,hairy,no,NA,\n"
+    )
+    assert read_class_table(path).is_unseen == (False, False, True)
+    assert by_name(described(path)) == {"mass": [0, 1, 0.5], "hairy": [1, 0, 0]}
+
+
+def test_a_transposed_table_may_group_its_traits_and_give_units(tmp_path):
+    (path := tmp_path / "a.csv").write_text(
+        "trait,group,unit,ash,elm\nlength,leaf,mm,1,3\n"
+    )
+    assert by_name(described(path)) == {"length (mm)": [0, 1]}
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 Cell = str | float
 """Text without outer spaces, or a number that a workbook holds as one."""
 
-_UNKNOWN = {"", "?", "na", "n/a", "n.a", "#n/a", "nan", "null", "unknown"}
+_UNKNOWN = {"", "?", "na", "n/a", "n.a", "#n/a", "nan", "null", "unknown", "<na>"}
 _YES = ("yes", "y", "true", "ja", "oui", "sí", "si", "wahr", "vrai", "✓", "✔")
 _NO = ("no", "n", "false", "nein", "non", "falsch", "faux", "✗", "✘")
 _FLAGS = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
@@ -21,7 +21,7 @@ _QUANTITY = re.compile(
 _PLAIN_NUMBER = re.compile(
     r"-?(?:([0-9]{1,15}|[1-9][0-9]{0,2}\.[0-9]{3})|[0-9]{1,9}\.[0-9]{1,30})"
 )
-_RANGE = re.compile(r"(?<=[^e\s-]) ?(?:-| to ) ?(?=[$€£]?\d)")
+_RANGE = re.compile(r"(?<=[^e\s-]) ?(?:-| to ) ?(?=[$€£]?\d)|(?<=\d) to (?=-\d)")
 _LISTED_RANGE = re.compile(r"\[ ?(\d[\d.]*)(?:[,;] ?(\d[\d.]*))? ?\]")
 _DATE = re.compile(
     r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])(\d\d?|[a-z]{3})\3(\d\d){1,2}|\d\d?:\d\d)"

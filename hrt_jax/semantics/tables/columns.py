@@ -69,11 +69,12 @@ class Column:
 
     def positions(self, order: str) -> Numbers:
         """Where each cell's words lie on a scale: see `position_of`."""
-        places = {x.text: position_of(x.text, order) for x in set(self.known)}
+        places = {x.text: position_of(x.text, order) for x in set(self.entries) if x}
+        wrong = {x for x, place in places.items() if place is None and not is_dash(x)}
         self.refuse(
-            [bool(x and places.get(x.text, 0) is None) for x in self.entries],
+            [bool(x and x.text in wrong) for x in self.entries],
             f"is not on the scale {order or 'of usual words such as small and large'}",
-            f"Correct it, or {self.retitled('ordered: first < second < third')}.",
+            f"Correct it or, for a new run, {self.retitled('ordered: a < b < c')}.",
         )
         return np.array([x and places.get(x.text) for x in self.entries], float)
 

@@ -5,14 +5,19 @@ import itertools
 from collections.abc import Collection
 from pathlib import Path
 
+from hrt_jax.errors import listing
 from hrt_jax.io.progress import note
 from hrt_jax.semantics.names import bare_key, name_key
-from hrt_jax.semantics.tables.cells import Cell, cell_text, read_cell
+from hrt_jax.semantics.tables.cells import Cell, cell_text, is_dash, read_cell
 from hrt_jax.semantics.tables.lines import Line
+from hrt_jax.semantics.tables.name_lists import is_title
+from hrt_jax.semantics.tables.roles import split_title
 
 _TRAIT_TITLES = {"attribute", "trait", "feature", "character", "property", "variable"}
 _TRAIT_TITLES |= {x + y for x in _TRAIT_TITLES for y in ("s", "name")}
 _UNIT_TITLES = {"unit", "units"}
+_ABOUT_TRAITS = _UNIT_TITLES | {"group", "category", "type"}
+_BETWEEN = " ; "
 _VALUE_TITLES = {"value", "values", "traitvalue", "attributevalue", "state"}
 
 
@@ -44,15 +49,12 @@ def by_class(
     traits = [x for x, key in enumerate(keys) if key in _TRAIT_TITLES]
     values = [x for x, key in enumerate(keys) if key in _VALUE_TITLES]
     is_long = len(traits) == len(values) == 1 and len(set(keys) - _UNIT_TITLES) > 2
-    if is_long and (spread := _spread(lines, keys, traits[0], values[0])):
+    if is_long and (spread := _spread(path, lines, keys, traits[0], values[0])):
         note(f"{path.name} is a long table. Messages give each class's first row")
         return spread
     if _is_transposed(lines, names, attributes):
         note(f"{path.name} is transposed. Messages count its columns as rows")
-        columns = zip(*(line.cells for line in lines), strict=True)
-        turned = [Line(x, list(cells)) for x, cells in enumerate(columns, 1)]
-        turned[0].cells[0] = "class"
-        return [line for line in turned if line.filled]
+        return _turned(lines)
     return lines
 
 
@@ -89,33 +91,74 @@ def _joined(upper: Line, lower: Line) -> Line:
     return Line(lower.number, titles)
 
 
+def _turned(lines: list[Line]) -> list[Line]:
+    """Columns that group the traits, or give their units, are no classes."""
+    columns = zip(*(line.cells for line in lines), strict=True)
+    header, *rows = (Line(x, list(cells)) for x, cells in enumerate(columns, 1))
+    titles = list(map(cell_text, header.cells))
+    while rows and (key := name_key(cell_text(rows[0].cells[0]))) in _ABOUT_TRAITS:
+        units = map(_known_text, rows.pop(0).cells)
+        if key in _UNIT_TITLES:
+            titles = [
+                f"{x} ({y})" if y else x for x, y in zip(titles, units, strict=True)
+            ]
+    return [Line(1, ["class", *titles[1:]]), *(row for row in rows if row.filled)]
+
+
 def _spread(
-    lines: list[Line], keys: list[str], trait: int, value: int
+    path: Path, lines: list[Line], keys: list[str], trait: int, value: int
 ) -> list[Line] | None:
     """A column for each trait. None if no class has a second row."""
     header, *rows = lines
     units = [x for x, key in enumerate(keys) if key in _UNIT_TITLES]
-    name, *others = (x for x in range(len(keys)) if x not in (trait, value, *units))
-    members = collections.defaultdict(list)
+    others = [x for x in range(len(keys)) if x not in (trait, value, *units)]
+
+    def fit(column: int) -> tuple[bool, ...]:
+        title, role = split_title(cell_text(header.cells[column]))
+        pairs = {(row.cells[column], row.cells[trait]) for row in rows}
+        repeats = len({row.cells[column] for row in rows}) < len(rows)
+        return role == "name", repeats, is_title(title), len(pairs) == len(rows)
+
+    name, members = max(others, key=fit), collections.defaultdict(list)
     for row in rows:
         members[row.cells[name]].append(row)
     if len(members) == len(rows):
         return None
-    # Other columns stay if they say one thing of each class, as a split does.
+
+    def values(own: list[Line], column: int) -> str:
+        texts = (cell_text(row.cells[column]) for row in own)
+        return _BETWEEN.join(filter(None, dict.fromkeys(texts)))
+
+    # A split that differs within a class stays, and is then refused.
     kept = [name] + [
         column
         for column in others
-        if all(len({x.cells[column] for x in own}) == 1 for own in members.values())
+        if column != name
+        and (
+            "split" in keys[column]
+            or all(_BETWEEN not in values(x, column) for x in members.values())
+        )
     ]
+    if dropped := listing(cell_text(header.cells[x]) for x in others if x not in kept):
+        note(f"{path.name}: skipping columns that differ within a class: {dropped}")
     titles = list(dict.fromkeys(row.cells[trait] for row in rows))
 
     def cells_of(own: list[Line]) -> list[Cell]:
         given = collections.defaultdict[Cell, dict[str, None]](dict)
         for _, cells in own:
-            text = " ".join(cell_text(cells[x]) for x in (value, *units)).strip()
-            if cells[value] != "":
-                given[cells[trait]][text] = None
-        return [own[0].cells[x] for x in kept] + ["; ".join(given[x]) for x in titles]
+            if entry := read_cell(cells[value]):
+                is_bare = entry.readings and not (entry.unit or entry.is_flag)
+                unit = [_known_text(cells[x]) for x in units if is_bare]
+                given[cells[trait]][" ".join([entry.text, *unit]).strip()] = None
+        return [
+            *(values(own, x) for x in kept),
+            *(_BETWEEN.join(given[x]) for x in titles),
+        ]
 
     first = Line(header.number, [header.cells[x] for x in kept] + titles)
     return [first, *(Line(own[0].number, cells_of(own)) for own in members.values())]
+
+
+def _known_text(cell: Cell) -> str:
+    entry = read_cell(cell)
+    return entry.text if entry and not is_dash(entry.text) else ""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hrt_jax.errors import InputError, listing
-from hrt_jax.semantics.tables.cells import is_date
+from hrt_jax.semantics.tables.cells import Cell, cell_text, is_date
 from hrt_jax.semantics.tables.columns import MARKS, Column
 from hrt_jax.semantics.tables.orders import is_graded, share_a_scale
 from hrt_jax.semantics.tables.words import Meaning, phrases_of
@@ -37,7 +37,7 @@ _STATED = re.compile(
     re.I,
 )
 _REMARKS = {"note", "notes", "remark", "remarks", "comment", "comments"}
-_ROW_NUMBERS = {"index", "idx", "no", "nr", "row", "number", "unnamed"}
+_ROW_NUMBERS = {"index", "idx", "no", "nr", "row", "sequence", "unnamed"}
 _LABEL_WORDS = {"name", "names", "latin", "scientific", "binomial", "url", "link"}
 _LABEL_WORDS |= {"file", "filename", "image", "photo", "synonym"}
 _ROUGH_NUMBER = re.compile(r"(about|around|approx|ca|over|under|up to)?\W{0,3}\d", re.I)
@@ -76,13 +76,20 @@ def split_title(title: str) -> tuple[str, str]:
     return found[1], role.lower().replace(" ", "") + colon + order.strip()
 
 
-def is_identifier(title: str, cells: Sequence[object]) -> bool:
-    """Whether the title says so: `PlantID` and `#` do, and `index` above 1, 2, 3."""
+def is_identifier(title: str, cells: Sequence[Cell]) -> bool:
+    """`#` is one, as are `PlantID` above codes and `index` above 1, 2, 3."""
     words = _title_words(title)
-    if title.strip() == "#" or {"id", "uuid", "classid"} & {*words[:1], *words[-1:]}:
+    if title.strip() == "#" or words in (["id"], ["uuid"], ["classid"]):
         return True
-    is_whole = all(re.fullmatch(r"\d+(\.0)?", str(cell)) for cell in cells)
-    return set(words) <= _ROW_NUMBERS and is_whole and len(set(cells)) == len(cells)
+    has_id = "id" in (*words[:1], *words[-1:])
+    if not has_id and not set(words) <= _ROW_NUMBERS:
+        return False
+    texts = [cell_text(cell) for cell in cells if cell != ""]
+    are_whole, differ = all(map(str.isdecimal, texts)), len(set(texts)) == len(texts)
+    if not has_id:
+        return are_whole and differ
+    are_codes = differ and all(re.fullmatch(r"[\w:-]*\d[\w:-]*", x) for x in texts)
+    return are_codes or (are_whole and not set(texts) <= {"0", "1"})
 
 
 def is_remark(title: str) -> bool:
@@ -115,6 +122,8 @@ def rule_of(column: Column, has_cells: np.ndarray) -> tuple[str, str]:
     )
     if not is_numeric and 2 * sum(map(is_date, texts)) > len(texts):
         return SKIP, "dates"
+    if "++" in texts and texts <= {"+", "++", "+++", "++++"}:
+        return f"{ORDERED}:- < + < ++ < +++ < ++++", ""
     if len(texts) <= 8 and (rule := _flag_rule(column, has_cells)):
         return rule, "an empty cell is no" * (rule == TICKS)
     if not is_numeric and _holds_words(column):
@@ -171,7 +180,9 @@ def _holds_words(column: Column) -> bool:
 
 
 def _word_rule(column: Column, texts: set[str]) -> tuple[str, str]:
-    if len(texts) == len(column.known) and _LABEL_WORDS & {*_title_words(column.name)}:
+    if len(texts) == len(column.known) and _LABEL_WORDS & {
+        *_title_words(column.name)[-1:]
+    }:
         return SKIP, "another name for each class"
     if not share_a_scale(texts) or not all(map(phrases_of, texts)):
         return WORDS, ""

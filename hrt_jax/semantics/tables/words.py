@@ -8,7 +8,8 @@ from typing import NamedTuple
 from hrt_jax.semantics.names import name_key
 from hrt_jax.semantics.tables.cells import is_dash, read_cell
 
-_BETWEEN = re.compile(r"[,;|/&]|\s(?:and|or|with|to|\+)\s", re.I)
+_BETWEEN = re.compile(r"[,;|/&]|\s(?:and|with|to|\+)\s", re.I)
+_OR = re.compile(r"\sor\s", re.I)
 _TOKEN = re.compile(r"[^\W_]+")
 _SPELLINGS = {"gray": "grey", "colour": "color", "coloured": "colored"}
 _SPELLINGS |= {"ochre": "ocher", "fibre": "fiber", "centre": "center"}
@@ -18,7 +19,8 @@ _TINTS = {
     f"{'redd' if colour == 'red' else colour.rstrip('e')}ish": colour
     for colour in _COLOURS
 } | {"grayish": "grey", "blueish": "blue"}
-_NEGATIONS = {"no", "not", "non", "never", "without", "lacking"}
+_NEGATIONS = {"no", "not", "non", "never", "without", "lacking", "lacks", "lack"}
+_DENIALS = {"free", "less", "absent", "missing", "none"}  # These follow what they deny.
 # How much of the next word each of these leaves.
 DEGREES = dict.fromkeys(["very", "extra", "really"], 1.5) | {"extremely": 2.0}
 DEGREES |= dict.fromkeys(["slightly", "somewhat", "fairly", "rather", "faintly"], 0.5)
@@ -48,7 +50,14 @@ def phrases_of(text: str) -> list[str]:
     """`[red, blue]` and `red and blue` are two phrases."""
     if re.fullmatch(r"\[.*\]|\{.*\}|\([^()]*\)", text, re.S):
         text = re.sub(r"""(?<!\w)['"]|['"](?!\w)""", "", text[1:-1])
-    parts = (" ".join(part.split()) for part in _BETWEEN.split(text))
+    parts = (
+        " ".join(phrase.split())
+        for part in _BETWEEN.split(text)
+        # `not red or blue` denies both.
+        for phrase in (
+            _OR.split(part) if _NEGATIONS.isdisjoint(tokens_of(part)) else [part]
+        )
+    )
     return [x for x in parts if read_cell(x) and not is_dash(x)]
 
 
@@ -71,7 +80,7 @@ def meaning_of(text: str) -> Meaning | None:
     for phrase in phrases_of(text):
         tokens = tokens_of(phrase)
         stop = next((i for i, x in enumerate(tokens) if x in _NEGATIONS), len(tokens))
-        affirmed = tokens[:stop]
+        affirmed = tokens[:stop] if _DENIALS.isdisjoint(tokens[1:]) else []
         for sense in (Sense(phrase), *_implied(affirmed)):
             senses.setdefault(word_key(sense.word), sense)
         if 1 < len(tokens) <= _LONGEST:
