@@ -76,6 +76,13 @@ def layout_images(
 ) -> Listed:
     """`names` are the table's. A folder with none of them holds other things."""
     root, training, tested, others = layout
+    if (
+        names
+        and training
+        and _are_classes(training, names)
+        and _are_classes(others, names)
+    ):
+        training, others = [], others + training  # A class named train, with bursts.
     listed: Listed = {}
     _require_no_parts(root, [folder.name for folder in others if not training])
     if training:

@@ -20,7 +20,7 @@ from hrt_jax.data.label_files import is_about_images, labels_of, listed_by
 from hrt_jax.data.label_tables import read_label_table
 from hrt_jax.data.own_splits import Placed
 from hrt_jax.data.task import Request
-from hrt_jax.errors import Faults, InputError
+from hrt_jax.errors import Faults, InputError, listing
 from hrt_jax.io.progress import note
 from hrt_jax.semantics.tables.table import ClassTable, read_class_table, table_of_names
 
@@ -98,8 +98,9 @@ def _require_no_table(request: Request, files: list[Path], others: list[Path]) -
     if near and request.root != request.images:
         raise InputError(
             f"{request.root} has no classes.csv. If {near[0].name} describes the "
-            f"classes, pass --config.data.table={near[0]}. If it is of no use, name "
-            "the folder as --config.data.images, and not as data.root."
+            f"classes, pass --config.data.table={near[0]}; if it labels the images, "
+            "data.labels. If it is of no use, name the folder "
+            "as --config.data.images, and not as data.root."
         )
     if not request.reads_text:
         raise InputError(
@@ -162,8 +163,9 @@ def _by_label_tables(
         )
     by_folders = not labels.classes or (has_folders and labels.follow_folders())
     if labels.tested or not by_folders:
+        names = dict.fromkeys(path.name for path in labels.tables)
         what = "test set is" if by_folders else "images' classes are"
-        note(f"The {what} read from {', '.join(x.name for x in labels.tables)}")
+        note(f"The {what} read from {listing(names)}")
     listed = {} if by_folders else listed_by(labels, index)
     return listed, {index.folder / x for x in labels.tested}, [x.path for x in tables]
 

@@ -65,6 +65,11 @@ def test_a_class_may_be_named_like_a_part(lay_out):
     assert set(found.values()) == {"train_station", "test_tube"}
 
 
+def test_the_table_tells_a_class_named_train_from_the_part(lay_out):
+    expected = {"train/a/1.png": "train", "train/b/1.png": "train", "bus/1.png": "bus"}
+    assert lay_out(" ".join(expected), {"classes.csv": "class bus train"}) == expected
+
+
 @pytest.mark.parametrize(
     "labels",
     [
@@ -102,9 +107,7 @@ def test_kaggles_tables(lay_out, has_answers):
 @pytest.mark.parametrize(
     "tables",
     [
-        {
-            "labels.csv": "f,label,is_test 1.png,ash,False 2.png,elm,False 3.png,ash,True"
-        },
+        {"l.csv": "f,label,is_test 1.png,ash,False 2.png,elm,False 3.png,ash,True"},
         {"labels.csv": "f,label,is_training 1.png,ash,1 2.png,elm,1 3.png,ash,0"},
         {
             "labels.csv": "f,label 1.png,ash 2.png,elm 3.png,ash",
