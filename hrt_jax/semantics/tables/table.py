@@ -1,16 +1,15 @@
 """A table of classes: their names, splits, descriptions and other columns."""
 
-import collections
 import dataclasses
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import SupportsIndex
 
 import numpy as np
 from jaxtyping import Bool
 
-from hrt_jax.errors import Faults, InputError, listing
+from hrt_jax.errors import Faults, InputError
 from hrt_jax.io.progress import note
 from hrt_jax.semantics.names import bare_key, name_key
 from hrt_jax.semantics.tables import roles
@@ -19,9 +18,9 @@ from hrt_jax.semantics.tables.columns import Column, decimal_marks
 from hrt_jax.semantics.tables.name_column import find_name_column
 from hrt_jax.semantics.tables.name_lists import is_title
 from hrt_jax.semantics.tables.roles import Role
+from hrt_jax.semantics.tables.row_faults import require_header, row_faults, whole_rows
 from hrt_jax.semantics.tables.sheets import Sheet, read_sheet
 from hrt_jax.semantics.tables.split_column import (
-    IF_AN_ATTRIBUTE,
     IS_UNSEEN,
     find_split_column,
     split_column_of_format_2,
@@ -30,7 +29,6 @@ from hrt_jax.semantics.tables.split_column import (
 MAX_CLASSES = 10_000
 MAX_ATTRIBUTES = 5_000
 _DESCRIPTIONS = {"description", "descriptions"}
-_SUMMARIES = {"total", "totals", "sum", "mean", "average", "grandtotal"}
 
 Cells = dict[str, list[Cell]]
 """By their columns' titles."""
@@ -88,7 +86,7 @@ def read_class_table(
     """
     sheet = read_sheet(path, classes, attributes, may_be_list=names_suffice)
     with Faults.raised_unless(faults) as faults:
-        sheet = _whole_rows(path, sheet, faults)
+        sheet = whole_rows(path, sheet, faults)
         cells, stated = _named_columns(path, sheet)
         taken = {*map(bare_key, attributes), *_DESCRIPTIONS} - {"split"}
         free = {
@@ -136,9 +134,9 @@ def read_class_table(
             tuple(" ".join(filter(None, x)) for x in zip(*texts, strict=True)),
             tuple(others),
         )
-        faults += _row_faults(table, split or "", splits, names_suffice)
+        faults += row_faults(table, split or "", splits, names_suffice)
         if names_suffice and not (is_title(names_column) or stated or splits or texts):
-            _require_header(table, sheet.header.number, classes, attributes)
+            require_header(table, sheet.header.number, classes, attributes)
         return table
 
 
@@ -152,40 +150,13 @@ def _role(title: str, kind: str, cells: Sequence[str], why: str = "") -> Role:
     return Role(title, kind, "", why, [*itertools.islice(texts, 3)])
 
 
-def _whole_rows(path: Path, sheet: Sheet, faults: Faults) -> Sheet:
-    """Without the rows that have too few or too many cells, which are faults."""
-    width = max(i for i, cell in enumerate(sheet.header.cells, 1) if cell != "")
-    is_whole = [
-        len(cells) >= width and all(cell == "" for cell in cells[width:])
-        for _, cells in sheet.rows
-    ]
-    if broken := [x for x, fits in zip(sheet.rows, is_whole, strict=True) if not fits]:
-        (number, cells), *others = broken
-        count = max(i for i, cell in enumerate(cells, 1) if cell != "")
-        faults.append(
-            f"{path}, row {number} ({cell_text(cells[0])[:60]}) has "
-            f"{max(count, min(len(cells), width))} cells, but the header in row "
-            f"{sheet.header.number} names {width}. Look for a missing cell, or a comma "
-            f"in a number or text that has no quotes around it."
-            + _also([line.number for line in others])
-        )
-    if not any(is_whole):
-        faults.raise_any()
-        raise InputError(f"{path} has a header and no class. Add a row for each.")
+def _named_columns(path: Path, sheet: Sheet) -> tuple[Cells, dict[str, str]]:
+    """The columns that have a title or a value, and the roles that titles state."""
     if sheet.header.filled > 2 * MAX_ATTRIBUTES:
         raise InputError(
             f"{path} has {sheet.header.filled:,} columns. The limit is "
             f"{MAX_ATTRIBUTES:,} attributes."
         )
-    return sheet._replace(rows=list(itertools.compress(sheet.rows, is_whole)))
-
-
-def _also(rows: Sequence[int]) -> str:
-    return f" The same goes for row {listing(map(str, rows))}." if rows else ""
-
-
-def _named_columns(path: Path, sheet: Sheet) -> tuple[Cells, dict[str, str]]:
-    """The columns that have a title or a value, and the roles that titles state."""
     place = f"{path}, row {sheet.header.number}"
     columns: Cells = {}
     keys, stated = set(), dict[str, str]()
@@ -272,66 +243,3 @@ def _columns(
     if not marks and delimiter == ",":
         marks.add(".")
     return tuple(columns)
-
-
-def _row_faults(
-    table: ClassTable, split: str, splits: Sequence[str], names_suffice: bool
-) -> Iterator[str]:
-    """A message for each kind of fault, which tells of its first row."""
-    found: dict[str, list[tuple[int, str]]] = collections.defaultdict(list)
-    first_row: dict[str, int] = {}
-    columns = [x for x in table.columns if not roles.why_set_aside(x)]
-    has_cells = table.has_cells() & bool(columns)
-    for index, name in enumerate(table.names):
-        key, row, kinds = name_key(name), table.rows[index], {}
-        if not key:
-            kinds["unnamed"] = (
-                "the class has no name. Name it, or delete the row. If it is a second "
-                "header row, such as one of units, move it into the titles."
-            )
-        elif (first := first_row.setdefault(key, row)) != row:
-            kinds["twice"] = (
-                f"{name} is in row {first} too. Give each class one row, and not one "
-                "for each trait or specimen (a long table). If another column names "
-                "the classes, end its title with [name]."
-            )
-        if splits and name_key(splits[index]) not in IS_UNSEEN:
-            kinds["split"] = (
-                f"{split} is {splits[index]!r}. Write seen or unseen, or nothing."
-                + f" {IF_AN_ATTRIBUTE}" * (name_key(split) != "split")
-            )
-        is_bare = not (columns or table.descriptions)
-        if key in _SUMMARIES and table.is_unseen[index] is None and not is_bare:
-            kinds["sum"] = (
-                f"{name} looks like a summary. Delete it, or give it a split."
-            )
-        is_described = table.descriptions and table.descriptions[index]
-        if not (names_suffice or is_described or has_cells[index]):
-            kinds["bare"] = (
-                f"{name[:60]} has no attribute and no description. Fill them in, or "
-                "delete the row."
-            )
-        for kind, message in kinds.items():
-            found[kind].append((row, message))
-    for (row, message), *others in found.values():
-        yield f"{table.path}, row {row}: {message}{_also([x for x, _ in others])}"
-
-
-def _require_header(
-    table: ClassTable, row: int, classes: Collection[str], attributes: Collection[str]
-) -> None:
-    """Above nothing but free text, a first row is as likely a class as a header."""
-    known = set(map(bare_key, attributes))
-
-    def is_free_text(column: Column) -> bool:
-        texts = [x.text for x in column.entries if x and not x.readings]
-        is_filled = len(set(texts)) == len(table.names)
-        return is_filled and bare_key(column.name) not in known
-
-    is_class = bare_key(table.names_column) in set(map(bare_key, classes))
-    if is_class or (table.columns and all(map(is_free_text, table.columns))):
-        raise InputError(
-            f"{table.path}, row {row} may be a header or the class "
-            f"{table.names_column[:60]}. Start the file with a header whose first "
-            "column is `class`, and put quotes around any name with a comma."
-        )
