@@ -124,3 +124,10 @@ def test_a_stated_unit_needs_no_confirming(embed):
 def test_the_training_table_is_never_doubted(embed):
     rows = "Widowbird,4000,130,40,no\nLong,1500,130,40,no\n"
     assert embed(rows, SIZES + rows)[:, 0] == pytest.approx(2, abs=0.01)
+
+
+def test_a_unit_stored_in_lower_case_by_release_0_3_0_still_matches(train_on, tmp_path):
+    stored = train_on("class,mass\nOak,1 mg\nElm,3 mg\n", seen=2)
+    del stored["scales.rule"]
+    (path := tmp_path / "new.csv").write_text("class,mass\nAsh,2 Mg\n")
+    assert new_classes.read_classes(base_config(), stored, path)[1].tolist() == [[0.5]]

@@ -6,6 +6,8 @@ import re
 import unicodedata
 from typing import NamedTuple
 
+from hrt_jax.semantics.tables.units import lower_case
+
 Cell = str | float
 """Text without outer spaces, or a number that a workbook holds as one."""
 
@@ -75,7 +77,7 @@ def read_cell(cell: Cell) -> Entry | None:
         return Entry(cell, _FLAGS[word], _FLAGS[word], is_flag=True)
     if re.search(r"\d!$", text) and (number := read_cell(text[:-1])):
         return number._replace(text=cell, is_confirmed=True)
-    ends = [_quantity(cell, end) for end in _RANGE.split(text.lower(), maxsplit=1)]
+    ends = [_quantity(cell, end) for end in _RANGE.split(lower_case(text), maxsplit=1)]
     if len(ends) == 1:
         return ends[0]
     low, high = ends

@@ -177,7 +177,7 @@ class Column:
             self.refuse(
                 rows & (converted is None),
                 f"has another unit than row {self.rows[first]}",
-                "Give each number a unit of one kind, or none.",
+                "The two cannot be converted safely. Write all numbers in one unit.",
             )
             values[rows] = converted
         return values, str(units[first])

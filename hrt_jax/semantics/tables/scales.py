@@ -128,6 +128,8 @@ def _numbers(column: Column, rule: str, unit: str, high: float) -> Numbers:
     if not unit and 1 < high < np.inf and column.says_yes():
         return values * high
     in_title = unit_in_title(column.name)
+    if not rule:  # Release 0.3.0 stored units all in lower case.
+        found, in_title = found.lower(), in_title.lower()
     converted = convert(values, found or in_title, unit or in_title)
     if converted is None and np.nan_to_num(values).any():
         raise InputError(
