@@ -131,3 +131,10 @@ def test_a_unit_stored_in_lower_case_by_release_0_3_0_still_matches(train_on, tm
     del stored["scales.rule"]
     (path := tmp_path / "new.csv").write_text("class,mass\nAsh,2 Mg\n")
     assert new_classes.read_classes(base_config(), stored, path)[1].tolist() == [[0.5]]
+
+
+def test_a_column_marked_skip_in_new_rows_is_unknown(train_on, embed, tmp_path):
+    path = tmp_path / "skip.csv"
+    path.write_text("class,length,wing,mass [skip],crest\nOwl,300,200,heavy,no\n")
+    found = new_classes.read_classes(base_config(), train_on(SIZES), path)[1]
+    np.testing.assert_array_equal(found, embed("Owl,300,200,,no"))

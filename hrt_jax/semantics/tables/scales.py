@@ -10,7 +10,7 @@ from hrt_jax.errors import InputError, listing
 from hrt_jax.io.progress import note
 from hrt_jax.semantics.names import match_names, name_key, plain_words
 from hrt_jax.semantics.tables.columns import Column, Numbers
-from hrt_jax.semantics.tables.roles import FLAG, NUMBER, ORDERED, TICKS
+from hrt_jax.semantics.tables.roles import FLAG, NUMBER, ORDERED, SKIP, TICKS
 from hrt_jax.semantics.tables.table import ClassTable
 from hrt_jax.semantics.tables.units import convert, unit_in_title
 from hrt_jax.semantics.tables.words import Meaning, word_key
@@ -77,7 +77,9 @@ class Scales(NamedTuple):
         values = np.empty((len(table.names), len(self.column)))
         for in_column, column in self._columns(table):
             rule = str(self.rule[in_column][0])
-            if any(words := self.word[in_column].tolist()):
+            if column.stated == SKIP:
+                values[:, in_column] = np.nan
+            elif any(words := self.word[in_column].tolist()):
                 values[:, in_column] = _word_values(column, rule, words, quiet)
             else:
                 unit, high = str(self.unit[in_column][0]), self.high[in_column][0]
