@@ -19,7 +19,7 @@ _PARTS = {
     "val": "validation|valid|val|dev",
     "test": "testing|tests?|evaluation|eval|hold ?out|held ?out",
 }
-_FEW = 20
+_FEW = 20  # More folders than this are classes, and none is searched for parts.
 
 Listed = dict[str, list[Placed]]
 """The images of each class."""
@@ -50,13 +50,14 @@ def find_layout(root: Path) -> Layout:
     if images := next((x for x in others if x.name.lower() == "images"), None):
         others.remove(images)
         inner = _parts(subfolders(images))
-        if _is_split(inner) or [*inner] == subfolders(images) == [images / "train"]:
+        is_only_train = [*inner] == subfolders(images) == [images / "train"]
+        if is_only_train or _is_split(inner.values()):
             parts |= inner
             others += [folder for folder in subfolders(images) if folder not in inner]
         else:
             training.append(images)
     elif not parts and len(others) <= _FEW:  # An archive may unpack into a folder.
-        wrappers = [x for x in others if _is_split(_parts(subfolders(x)))]
+        wrappers = [x for x in others if _is_split(_parts(subfolders(x)).values())]
         if len(wrappers) == 1:
             inside = find_layout(wrappers[0])
             others = [x for x in others if x not in wrappers] + inside.others
@@ -84,7 +85,8 @@ def layout_images(
     ):
         training, others = [], others + training  # A class named train, with bursts.
     listed: Listed = {}
-    _require_no_parts(root, [folder.name for folder in others if not training])
+    if not training:
+        _require_no_parts(root, [folder.name for folder in others])
     if training:
         filled = [x for x in training if are_needed or visible_entries(x)]
         for folder in filled:
@@ -114,7 +116,7 @@ def layout_images(
 def _require_no_parts(root: Path, names: Iterable[str]) -> None:
     """Alone, `train` may be a class, but not beside `test`."""
     kinds = parts_among(names)
-    if "train" in kinds.values() and len(set(kinds.values())) > 1:
+    if _is_split(kinds.values()):
         raise InputError(
             f"The folders {listing(kinds)} below {root} are no classes. Sort their "
             "images into class folders, or put a table of their labels beside them."
@@ -182,8 +184,8 @@ def _parts(folders: list[Path]) -> dict[Path, str]:
     return {x: kinds[x.name] for x in folders if x.name in kinds and subfolders(x)}
 
 
-def _is_split(parts: dict[Path, str]) -> bool:
-    return "train" in parts.values() and len(set(parts.values())) > 1
+def _is_split(kinds: Collection[str]) -> bool:
+    return "train" in kinds and len(set(kinds)) > 1
 
 
 def _unwrapped(folder: Path) -> Path:

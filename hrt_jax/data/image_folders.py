@@ -16,6 +16,11 @@ Images = str | Path | Iterable[str | Path]
 """Image files, and folders with images below them."""
 
 
+def has_suffix(name: str) -> bool:
+    """Whether it ends as an image file does."""
+    return os.path.splitext(name)[1].lower() in SUFFIXES
+
+
 def named_images(images: Images) -> list[Path]:
     """Expands folders into their image files, in order. Named files are not checked."""
     names = [images] if isinstance(images, str | Path) else images

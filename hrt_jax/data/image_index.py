@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hrt_jax.data.class_folders import parts_among
-from hrt_jax.data.image_folders import SUFFIXES
+from hrt_jax.data.image_folders import has_suffix
 
 
 class ImageIndex:
@@ -27,7 +27,7 @@ class ImageIndex:
         steps = _steps(text)
         endings = (self._by_ending.get(steps[x:]) for x in range(len(steps)))
         found = next(filter(None, endings), [])
-        if len(found) < 2 or os.path.splitext(text)[1].lower() not in SUFFIXES:
+        if len(found) < 2 or not has_suffix(text):
             return found
         return [x for x in found if text.endswith(x.rpartition("/")[2])] or found
 
@@ -39,7 +39,6 @@ class ImageIndex:
 def _steps(path: str) -> tuple[str, ...]:
     """Its folders and its stem, in lower case."""
     *folders, name = re.split(r"[/\\]", path.lower())
-    stem, suffix = os.path.splitext(name)
-    stem = stem if suffix in SUFFIXES else name
+    stem = os.path.splitext(name)[0] if has_suffix(name) else name
     # A spreadsheet drops the zeros of `007`.
     return (*folders, stem.lstrip("0") or "0" if stem.isdecimal() else stem)

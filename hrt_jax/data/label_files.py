@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hrt_jax.data.class_folders import Listed, part_of
+from hrt_jax.data.image_folders import has_suffix
 from hrt_jax.data.image_index import ImageIndex
-from hrt_jax.data.label_tables import LabelTable, has_suffix
+from hrt_jax.data.label_tables import LabelTable
 from hrt_jax.data.own_splits import Placed
 from hrt_jax.errors import Faults, listing
 from hrt_jax.io.progress import note

@@ -1,12 +1,11 @@
 """Reads one table that lists image files, with their classes or their parts."""
 
-import os
 import re
 from pathlib import Path
 from typing import NamedTuple
 
 from hrt_jax.data.class_folders import part_of
-from hrt_jax.data.image_folders import SUFFIXES
+from hrt_jax.data.image_folders import has_suffix
 from hrt_jax.data.image_index import ImageIndex
 from hrt_jax.errors import InputError, listing
 from hrt_jax.io.progress import collected_notes, note
@@ -52,10 +51,6 @@ class LabelTable(NamedTuple):
             f"{self.path}: the class may be in any of {either}. End the right column's "
             "title with [name]."
         )
-
-
-def has_suffix(name: str) -> bool:
-    return os.path.splitext(name)[1].lower() in SUFFIXES
 
 
 def read_label_table(

@@ -180,9 +180,8 @@ def _holds_words(column: Column) -> bool:
 
 
 def _word_rule(column: Column, texts: set[str]) -> tuple[str, str]:
-    if len(texts) == len(column.known) and _LABEL_WORDS & {
-        *_title_words(column.name)[-1:]
-    }:
+    is_label = not _LABEL_WORDS.isdisjoint(_title_words(column.name)[-1:])
+    if is_label and len(texts) == len(column.known):
         return SKIP, "another name for each class"
     if not share_a_scale(texts) or not all(map(phrases_of, texts)):
         return WORDS, ""
