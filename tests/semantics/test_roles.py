@@ -235,6 +235,47 @@ def test_other_workbooks(name):
     }
 
 
+def test_a_merged_cell_in_ods_holds_for_all_that_it_covers(tmp_path):
+    def cell(text, more=""):
+        return (
+            f'<table:table-cell office:value-type="string" {more}>'
+            f"<text:p>{text}</text:p></table:table-cell>"
+        )
+
+    covered = "<table:covered-table-cell/>"
+    twice = 'table:number-columns-repeated="2"'
+    rows = [
+        [*map(cell, ["class", "back", "wing", "split"])],
+        [cell("ash"), cell("red", 'table:number-columns-spanned="2"'), covered],
+        [cell("elm"), cell("blue", twice), cell("seen")],
+        [
+            cell("fir"),
+            cell("red", twice),
+            cell("unseen", 'table:number-rows-spanned="2"'),
+        ],
+        [cell("oak"), cell("blue", twice), covered],
+    ]
+    body = '<table:table-row table:number-rows-repeated="2"><table:table-cell/>'
+    body += "".join(f"</table:table-row><table:table-row>{''.join(x)}" for x in rows)
+    spaces = " ".join(
+        f'xmlns:{x}="urn:oasis:names:tc:opendocument:xmlns:{x}:1.0"'
+        for x in ("office", "table", "text")
+    )
+    content = (
+        f"<office:document-content {spaces}><office:body><office:spreadsheet>"
+        f'<table:table table:name="a">{body}</table:table-row></table:table>'
+        "</office:spreadsheet></office:body></office:document-content>"
+    )
+    with (
+        zipfile.ZipFile(FIXTURES / "table.ods") as old,
+        zipfile.ZipFile(path := tmp_path / "merged.ods", "w") as new,
+    ):
+        for name in old.namelist():
+            new.writestr(name, content if name == "content.xml" else old.read(name))
+    assert read_class_table(path).is_unseen == (None, False, True, True)
+    assert by_name(described(path))["wing: red"] == [1, 0, 1, 0]
+
+
 def test_a_far_cell_costs_nothing_if_empty_and_is_refused_if_filled(tmp_path):
     book = openpyxl.Workbook()
     for row in [("class", "a"), ("ash", 1), ("elm", 3)]:

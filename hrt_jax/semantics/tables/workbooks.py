@@ -1,9 +1,10 @@
 """The rows of the sheet that holds a workbook's table: xlsx, xls or ods."""
 
+import functools
 import re
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from python_calamine import (
     CalamineSheet,
@@ -18,6 +19,7 @@ from hrt_jax.io.progress import note
 from hrt_jax.semantics.names import name_key
 from hrt_jax.semantics.tables.cells import Cell
 from hrt_jax.semantics.tables.lines import HEAD, Line, check_limits, header_position
+from hrt_jax.semantics.tables.merged_cells import Merged, merged_in_ods
 from hrt_jax.semantics.tables.name_lists import is_list
 
 _CELL = rb'<c r="([A-Z]+)(\d+)"[^>/]*'
@@ -25,7 +27,6 @@ _FILLED = re.compile(_CELL + rb">(?!</c>)")
 _UNCOMPUTED = re.compile(
     _CELL + rb'(?<!t="str")><f[^>]*>[^<]*</f>(?:<v ?/>|</c>|<v></v>)'
 )
-_MERGED_IN_ODS = re.compile(rb'rows-spanned="(?!1")')
 _FAILED = re.compile(_CELL + rb't="e"')
 
 
@@ -34,11 +35,7 @@ def workbook_lines(path: Path) -> list[Line]:
         _check_archive(path)
     # From the open file, so that its content and not its name gives the format.
     with path.open("rb") as file, load_workbook(file) as book:
-        sheets = {
-            sheet.name: _sheet_lines(path, *_sheet_of(book, sheet.name))
-            for sheet in book.sheets_metadata
-            if sheet.visible == SheetVisibleEnum.Visible
-        }
+        sheets = dict(_visible_sheets(path, book))
     tables = [x for x in sheets if header_position(sheets[x]) is not None]
     headed = [x for x in tables if any(y.names("class") for y in sheets[x][:HEAD])]
     tables = tables or [x for x in sheets if is_list(sheets[x])]
@@ -57,9 +54,6 @@ def _check_archive(path: Path) -> None:
         parts = [x for x in archive.infolist() if x.filename.endswith(".xml")]
         check_limits(path, size=sum(part.file_size for part in parts))
         sheets = [archive.read(x) for x in parts if "worksheets/" in x.filename]
-        contents = [archive.read(x) for x in parts if x.filename == "content.xml"]
-    if any(map(_MERGED_IN_ODS.search, contents)):
-        note(f"{path.name}: in ods, a merged cell counts in its first row alone")
     for sheet in sheets:
         letters, rows = {b"A"}, 0
         for column, row in map(re.Match.groups, _FILLED.finditer(sheet)):
@@ -79,16 +73,23 @@ def _check_archive(path: Path) -> None:
             note(f"{path.name}: errors such as #N/A count as empty: {listing(cells)}")
 
 
-def _sheet_of(book: CalamineWorkbook, name: str) -> tuple[CalamineSheet, list[Any]]:
-    """The sheet, and its ranges of merged cells."""
-    try:
-        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-        return sheet, sheet.merged_cell_ranges or []
-    except MergedCellsNotSupported:  # In an ods file.
-        return book.get_sheet_by_name(name, load_merged_cells=False), []
+def _visible_sheets(
+    path: Path, book: CalamineWorkbook
+) -> Iterator[tuple[str, list[Line]]]:
+    in_ods = functools.cache(merged_in_ods)
+    for about in book.sheets_metadata:
+        if about.visible != SheetVisibleEnum.Visible:
+            continue
+        try:
+            sheet = book.get_sheet_by_name(about.name, load_merged_cells=True)
+            merged = sheet.merged_cell_ranges or []
+        except MergedCellsNotSupported:
+            sheet = book.get_sheet_by_name(about.name, load_merged_cells=False)
+            merged = in_ods(path).get(about.name, [])
+        yield about.name, _sheet_lines(path, sheet, merged)
 
 
-def _sheet_lines(path: Path, sheet: CalamineSheet, merged: list[Any]) -> list[Line]:
+def _sheet_lines(path: Path, sheet: CalamineSheet, merged: list[Merged]) -> list[Line]:
     height, width = sheet.end or (0, 0)
     check_limits(path, cells=(height + 1) * (width + 1))
     rows = [list(map(_cell, row)) for row in sheet.to_python(skip_empty_area=False)]
