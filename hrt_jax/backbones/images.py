@@ -1,8 +1,9 @@
-"""From an image file to the square of pixels that a backbone sees."""
+"""From an image to the square of pixels that a backbone sees."""
 
 import contextlib
 import dataclasses
 import stat
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from jaxtyping import UInt8
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from hrt_jax.backbones import image_repairs as repairs
+from hrt_jax.backbones.pictures import Picture, image_of_array, is_in_memory
 
 MAX_BYTES = 1 << 30
 MAX_PIXELS = 250_000_000  # Phones reach 200 million.
@@ -30,6 +32,8 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _SIDEWAYS = [_TURNS[orientation] for orientation in (5, 6, 7, 8)]
+# Pillow decodes a caller's image on first use, and two networks may ask at once.
+_DECODING = threading.Lock()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,11 +48,11 @@ class Preprocessing:
 
 
 def load_pixels(
-    path: Path, preprocessing: Preprocessing, *, augment_seed: int | None = None
+    picture: Picture, preprocessing: Preprocessing, *, augment_seed: int | None = None
 ) -> UInt8[np.ndarray, "size size 3"]:
     """The centre crop or, given a seed, a random crop in mirror image."""
     size = preprocessing.size
-    image = load_upright(path, size)
+    image = load_upright(picture, size)
     # Sides and offsets are rounded as in torchvision, which the papers' authors used.
     width, height = (size * side // min(image.size) for side in image.size)
     if not preprocessing.crop:
@@ -64,12 +68,15 @@ def load_pixels(
     return pixels[top : top + size, left : left + size]
 
 
-def load_upright(path: Path, size: int) -> Image.Image:
-    """The whole image in RGB, detailed enough to be shown at `size`."""
-    with open_image(path) as file:
+def load_upright(picture: Picture, size: int) -> Image.Image:
+    """A copy of the whole image in RGB, detailed enough to be shown at `size`."""
+    if is_in_memory(picture):
+        image = _from_memory(picture)
+        return _turned(_to_rgb(image), image)
+    with open_image(picture) as file:
         if _is_large_jpeg(file):
             file.draft(None, (2 * size, 2 * size))
-        return _upright(path, file)
+        return _upright(picture, file)
 
 
 def load_thumbnails(path: Path) -> list[UInt8[np.ndarray, "side side 3"]]:
@@ -87,12 +94,15 @@ def load_thumbnails(path: Path) -> list[UInt8[np.ndarray, "side side 3"]]:
     return [np.asarray(view.convert("YCbCr")) for view in views]
 
 
-def square_of(path: Path, crop: bool) -> tuple[float, float, float, float]:
+def square_of(picture: Picture, crop: bool) -> tuple[float, float, float, float]:
     """The backbone's crop: left, top, width and height, as fractions of the image."""
-    with open_image(path) as file:
-        # Pillow gives a TIFF's size as it will be once it is turned.
-        is_turned = file.format != "TIFF" and _turn_of(file) in _SIDEWAYS
-        sides = file.size[::-1] if is_turned else file.size
+    if is_in_memory(picture):
+        sides = load_upright(picture, 0).size
+    else:
+        with open_image(picture) as file:
+            # Pillow gives a TIFF's size as it will be once it is turned.
+            is_turned = file.format != "TIFF" and _turn_of(file) in _SIDEWAYS
+            sides = file.size[::-1] if is_turned else file.size
     width, height = (min(sides) / side if crop else 1.0 for side in sides)
     return (1 - width) / 2, (1 - height) / 2, width, height
 
@@ -127,9 +137,9 @@ def header_fault_of(path: Path) -> str | None:
         return describe_fault(path, error)
 
 
-def describe_fault(path: Path, error: Exception) -> str:
+def describe_fault(picture: Picture, error: Exception) -> str:
     if isinstance(error, UnidentifiedImageError):
-        return "empty" if not path.stat().st_size else "not in a known image format"
+        return "empty" if not picture.stat().st_size else "not in a known image format"
     if isinstance(error, Image.DecompressionBombError):
         return "too large for this program's PIL.Image.MAX_IMAGE_PIXELS"
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
@@ -144,14 +154,30 @@ def open_image(path: Path) -> Iterator[Image.Image]:
     if status.st_size > MAX_BYTES:
         raise ValueError(f"above the limit of {MAX_BYTES >> 30} GiB")
     with _by_content(path) as file:
-        if file.width * file.height > MAX_PIXELS:
-            raise ValueError(f"above the limit of {MAX_PIXELS // 10**6} megapixels")
-        if max(file.size) > MAX_ASPECT * min(file.size):
-            raise ValueError(
-                f"{file.width}x{file.height} pixels, and one side may be at most "
-                f"{MAX_ASPECT} times the other"
-            )
+        _check_size(file)
         yield file
+
+
+def _check_size(image: Image.Image) -> None:
+    if image.width * image.height > MAX_PIXELS:
+        raise ValueError(f"above the limit of {MAX_PIXELS // 10**6} megapixels")
+    if max(image.size) > MAX_ASPECT * min(image.size):
+        raise ValueError(
+            f"{image.width}x{image.height} pixels, and one side may be at most "
+            f"{MAX_ASPECT} times the other"
+        )
+
+
+def _from_memory(picture: Picture) -> Image.Image:
+    image = picture if isinstance(picture, Image.Image) else image_of_array(picture)
+    _check_size(image)
+    with _DECODING:
+        try:
+            image.load()
+        except (AssertionError, AttributeError) as error:  # By Pillow's version.
+            raise ValueError("its file was closed before it was loaded") from error
+        image.getexif()
+    return image
 
 
 def _by_content(path: Path) -> Image.Image:
@@ -188,7 +214,11 @@ def _upright(path: Path, file: Image.Image) -> Image.Image:
     if content and not repairs.has_all_pixels(content):
         raise ValueError("the file is truncated, and lacks some of its pixels")
     file.load()  # Which turns a TIFF, and drops its tag.
-    image, turn = _to_rgb(file), _turn_of(file)
+    return _turned(_to_rgb(file), file)
+
+
+def _turned(image: Image.Image, original: Image.Image) -> Image.Image:
+    turn = _turn_of(original)
     return image if turn is None else image.transpose(turn)
 
 

@@ -15,21 +15,21 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def as_table(predictions: Iterable["Prediction"]) -> Iterator[str]:
-    for image, classes, shares, _ in predictions:
+    for image, classes, shares, *_ in predictions:
         yield printable(str(image))
         for name, share in zip(classes, shares, strict=True):
             yield f"  {share:>6.1%}  {printable(name)}"
 
 
 def as_json(predictions: Iterable["Prediction"]) -> Iterator[str]:
-    for image, classes, shares, _ in predictions:
+    for image, classes, shares, *_ in predictions:
         pairs = zip(classes, shares, strict=True)
         ranking = [{"class": name, "probability": share} for name, share in pairs]
         yield json.dumps({"image": str(image), "predictions": ranking})
 
 
 def as_csv(predictions: Iterable["Prediction"]) -> Iterator[str]:
-    for number, (image, classes, shares, _) in enumerate(predictions):
+    for number, (image, classes, shares, *_) in enumerate(predictions):
         if not number:
             ranks = ["", *(f"_{rank + 1}" for rank in range(1, len(classes)))]
             yield _row(

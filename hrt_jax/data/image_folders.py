@@ -5,6 +5,9 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from PIL import Image
+
+from hrt_jax.backbones.pictures import Picture, is_in_memory
 from hrt_jax.errors import InputError, listing
 from hrt_jax.io.progress import note
 
@@ -12,8 +15,11 @@ SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".gif", 
 SUFFIXES |= {".tif", ".tiff", ".heic", ".heif"}
 _CLUTTER = {"__macosx", "@eadir", "thumbs.db", "desktop.ini", "icon\r"}
 
-Images = str | Path | Iterable[str | Path]
-"""Image files, and folders with images below them."""
+Images = str | Picture | Iterable[str | Picture]
+"""Image files, folders with images below them, Pillow's images and arrays.
+
+An array of four axes is a batch: (image, height, width, channel).
+"""
 
 
 def has_suffix(name: str) -> bool:
@@ -21,20 +27,33 @@ def has_suffix(name: str) -> bool:
     return os.path.splitext(name)[1].lower() in SUFFIXES
 
 
-def named_images(images: Images) -> list[Path]:
+def named_images(images: Images) -> list[Picture]:
     """Expands folders into their image files, in order. Named files are not checked."""
-    names = [images] if isinstance(images, str | Path) else images
-    # Path's own expanduser raises on a file named like `~$a.jpg`.
-    paths = [Path(os.path.expanduser(name)) for name in names]
-    groups = [[x / y for y in names_below(x)] if x.is_dir() else [x] for x in paths]
-    empty = listing(str(x) for x, group in zip(paths, groups, strict=True) if not group)
-    if not paths:
+    is_one = isinstance(images, Image.Image) or getattr(images, "ndim", 0) in (2, 3)
+    is_one |= isinstance(images, str | bytes) or not isinstance(images, Iterable)
+    given = [images] if is_one else list(images)
+    groups = list(map(_expanded, given))
+    empty = listing(str(x) for x, group in zip(given, groups, strict=True) if not group)
+    if not given:
         raise InputError("The list of images is empty. Name a file or a folder.")
     if not any(groups):
         raise InputError(f"There is no image below {empty}. Check the path.")
     if empty:
         note(f"Skipping folders without images: {empty}")
     return [path for group in groups for path in group]
+
+
+def _expanded(image: str | Picture) -> list[Picture]:
+    if isinstance(image, str | os.PathLike):
+        # Path's own expanduser raises on a file named like `~$a.jpg`.
+        path = Path(os.path.expanduser(image))
+        return [path / x for x in names_below(path)] if path.is_dir() else [path]
+    if not is_in_memory(image):
+        raise InputError(
+            "An image is a path, a PIL image or an array of pixels, and not "
+            f"{type(image).__name__}."
+        )
+    return list(image) if getattr(image, "ndim", 0) == 4 else [image]
 
 
 def find_images(folder: Path) -> tuple[Path, ...]:

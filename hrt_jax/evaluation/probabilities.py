@@ -19,6 +19,9 @@ class Temperatures(NamedTuple):
     unseen: float = 1.0
     """Among unseen classes alone."""
 
+    def among(self, is_unseen: Bool[np.ndarray, " cls"]) -> float:
+        return self.unseen if is_unseen.all() else self.all
+
 
 class Calibration(NamedTuple):
     gamma: float

@@ -1,7 +1,6 @@
 """Runs a trained model over images' features."""
 
 import dataclasses
-import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator
@@ -39,7 +38,8 @@ class Scorer:
     batch_size: int
     precision: str
     select: Select = class_scores
-    _compiled: dict[Any, Any] = dataclasses.field(default_factory=dict)
+    compiled: dict[Any, Any] = dataclasses.field(default_factory=dict)
+    """Scorers of one model and precision may share this, and then compile less."""
 
     def batches(self, params: Params, features: Features) -> Iterator[Any]:
         """Yields what is selected for each batch of stored features, on all devices."""
@@ -66,6 +66,10 @@ class Scorer:
             for index in range(count):
                 yield jax.tree.map(operator.itemgetter(index), selected)
 
+    def embed(self, params: Params) -> Any:
+        """The classes, as the model's `apply` takes them."""
+        return jax.jit(self.model.embed)(params, self.class_vectors)
+
     def _run(
         self,
         params: Params,
@@ -74,22 +78,19 @@ class Scorer:
         on_all_devices: bool,
     ) -> Iterator[tuple[Any, int]]:
         """Takes and yields pairs: a batch, and its number of images before padding."""
-        classes, results = self._embed(params, self.class_vectors), None
+        classes, results = self.embed(params), None
         if on_all_devices:
             params, classes = devices.place((params, classes))
             results = devices.sharding(split=False)
         for inputs, count in batches:
-            arguments, key = (params, inputs, classes), (results, inputs.regions.shape)
-            if key not in self._compiled:
-                self._compiled[key] = compile_for(
+            arguments = params, inputs, classes
+            key = self.select, results, inputs.regions.shape, self.class_vectors.shape
+            if key not in self.compiled:
+                self.compiled[key] = compile_for(
                     self._forward, *arguments, precision=self.precision, results=results
                 )
-            selected = jax.device_get(self._compiled[key](*arguments))
+            selected = jax.device_get(self.compiled[key](*arguments))
             yield jax.tree.map(operator.itemgetter(slice(count)), selected), count
-
-    @functools.cached_property
-    def _embed(self) -> Callable[[Params, np.ndarray], Any]:
-        return jax.jit(self.model.embed)
 
     def _forward(self, params: Params, inputs: Inputs, classes: Any) -> Any:
         return self.select(self.model.apply(params, inputs, classes), classes)

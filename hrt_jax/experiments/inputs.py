@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 
 from hrt_jax.backbones.image_text import ImageText
 from hrt_jax.data import Task, data_root, load_task
+from hrt_jax.features.image_files import ImageFile
 from hrt_jax.features.inputs import Features
 from hrt_jax.features.supply import Supply, image_text_for, supply_for
 from hrt_jax.features.towers import IMAGE_TEXT
@@ -33,6 +34,8 @@ class RunInputs(NamedTuple):
     fingerprints: dict[str, Any]
     """Hashes of all this, and of the images and the backbone, for run.json."""
     image_text: ImageText | None = None
+    files: Sequence[ImageFile] = ()
+    """Of the task's images. Empty for given features."""
     notes: Sequence[str] = ()
     """What was said while the data was read."""
 
@@ -129,4 +132,5 @@ def _gather(
         fingerprints[IMAGE_TEXT] = image_text.recipe if image_text else {}
     if parts:
         fingerprints["parts"] = parts.fingerprint
-    return RunInputs(task, attribute_vectors, parts, fingerprints, image_text), supply
+    found = task, attribute_vectors, parts, fingerprints, image_text, supply.files
+    return RunInputs(*found), supply

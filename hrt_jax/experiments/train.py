@@ -11,6 +11,7 @@ from hrt_jax.compute.processes import on_first
 from hrt_jax.config.base import checked
 from hrt_jax.data import Task
 from hrt_jax.data.sources import ARRAYS
+from hrt_jax.data.splits import with_spare_images
 from hrt_jax.errors import InputError
 from hrt_jax.experiments.blend import learn_blend
 from hrt_jax.experiments.evaluate import Results, results_of, score_test_images
@@ -22,6 +23,7 @@ from hrt_jax.inference.trained_run import TrainedRun
 from hrt_jax.io.progress import note
 from hrt_jax.models import BLEND, Params
 from hrt_jax.report.run_report import write_report
+from hrt_jax.runs.known_photos import KnownPhotos
 from hrt_jax.runs.run_folder import RunFolder
 from hrt_jax.training.blend.attention import Diverged
 from hrt_jax.training.group import Group, member, stack
@@ -112,8 +114,9 @@ def _finish(
             run.write_locator(inputs.parts.fit_locator(grids))
     features, locating = inputs.regions(grids, runs[0])
     training = [features.take(task.train)] if inputs.parts else views.training
-    group = learner.group
+    group, learned = learner.group, task.train
     if group.config.model.name == BLEND:
+        learned = with_spare_images(task).train
         try:
             blend = learn_blend(
                 group.config, task, features, inputs.image_text, runs[0], group.on_epoch
@@ -129,6 +132,8 @@ def _finish(
     for number, tally in score_test_images(learner, features, runs, params).items():
         run = runs[number]
         results = results_of(run, tally) | locating
+        if report and inputs.files:
+            run.write_photos(KnownPhotos.of(inputs.files, task.labels, grids, learned))
         if report:
             trained = TrainedRun(run.path)
             on_first(write_report)(

@@ -12,6 +12,7 @@ import numpy as np
 
 from hrt_jax.backbones import Backbone
 from hrt_jax.backbones.images import Preprocessing, describe_fault, load_pixels
+from hrt_jax.backbones.pictures import Picture
 from hrt_jax.errors import InputError
 from hrt_jax.features.filling import stored_features
 from hrt_jax.features.image_files import ImageFile, require_readable
@@ -57,17 +58,17 @@ def extract_features(
 
 
 def stream_features(
-    paths: Sequence[Path], backbone: Backbone, batch_size: int
+    pictures: Sequence[Picture], backbone: Backbone, batch_size: int
 ) -> Iterator[Row | str]:
     """Yields each image's features without storing them, or why it is unreadable."""
 
-    def load(path: Path) -> np.ndarray | str:
+    def load(picture: Picture) -> np.ndarray | str:
         try:
-            return load_pixels(path, backbone.preprocessing)
+            return load_pixels(picture, backbone.preprocessing)
         except Exception as error:  # Each decoder has its own kinds.
-            return describe_fault(path, error)
+            return describe_fault(picture, error)
 
-    return _run(backbone, paths, load, batch_size)
+    return _run(backbone, pictures, load, batch_size)
 
 
 def _load_unchanged(

@@ -14,7 +14,7 @@ from hrt_jax.backbones.image_text import ImageText
 from hrt_jax.data.task import FeatureArrays, FeatureMaps, Task
 from hrt_jax.errors import InputError
 from hrt_jax.features.feature_maps import import_feature_maps
-from hrt_jax.features.image_files import identify
+from hrt_jax.features.image_files import ImageFile, identify
 from hrt_jax.features.inputs import Features, Row
 from hrt_jax.features.store import Recipe, default_folder, stored_recipe
 from hrt_jax.features.towers import IMAGE_TEXT, Towers
@@ -31,6 +31,8 @@ class Supply(NamedTuple):
     """Those of all images."""
     augmented: Callable[[np.ndarray], Features] | None = None
     """The second view of the images at these positions."""
+    files: Sequence[ImageFile] = ()
+    """Empty for given features."""
 
 
 class Views(NamedTuple):
@@ -123,6 +125,7 @@ def from_images(
         folder or default_folder(next(filter(None, towers)).recipe),
         lambda: extract(range(len(images)), augmented=False),
         lambda positions: extract(positions, augmented=True),
+        images,
     )
 
 

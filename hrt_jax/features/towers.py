@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hrt_jax.backbones import Backbone
+from hrt_jax.backbones.pictures import Picture
 from hrt_jax.features.extraction import extract_features, stream_features
 from hrt_jax.features.image_files import ImageFile
 from hrt_jax.features.inputs import Features, Row
@@ -42,9 +43,9 @@ class Towers(NamedTuple):
             lambda row: _joined([part[row] for part in parts]), np.arange(len(images))
         )
 
-    def stream(self, paths: Sequence[Path], batch_size: int) -> Iterator[Row | str]:
+    def stream(self, images: Sequence[Picture], batch_size: int) -> Iterator[Row | str]:
         """As `stream_features`."""
-        streams = (stream_features(paths, x, batch_size) for x in self if x)
+        streams = (stream_features(images, x, batch_size) for x in self if x)
         for found in zip(*streams, strict=True):
             rows = [x for x in found if isinstance(x, Row)]
             yield next((x for x in found if isinstance(x, str)), None) or _joined(rows)

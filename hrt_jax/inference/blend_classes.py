@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 from hrt_jax.backbones.image_text import ImageText
 from hrt_jax.errors import InputError, listing
 from hrt_jax.features.texts import text_vectors
-from hrt_jax.inference.new_classes import NewClasses
+from hrt_jax.inference.new_classes import NewClasses, taught_vectors
 from hrt_jax.inference.trained_run import TrainedRun
 from hrt_jax.io.progress import note
 from hrt_jax.models.blend.channels import FIRST_TEXT, FURTHER_TEXT, Query, has
@@ -48,7 +48,7 @@ def query_of(run: TrainedRun, classes: NewClasses) -> Query:
         table.descriptions or [""] * len(table.names),
         vectors,
         has_attributes,
-        seen=run.semantics["class_vectors"][~run.semantics["is_unseen"]],
+        seen=taught_vectors(run.semantics),
         image_text=run.image_text(),
         subject=run.folder.validation().get("subject", ""),
     )

@@ -34,10 +34,8 @@ def candidates(run: TrainedRun, classes: str | Path | None) -> Candidates:
     names, is_unseen = run.class_names, run.semantics["is_unseen"]
     if classes is None:
         attributes = run.semantics["class_vectors"]
-        if not (blend := run.blend):
-            return Candidates(names, attributes, is_unseen, attributes)
-        query = blend.evidence.own_classes
-        return Candidates(names, blend.class_vectors(), is_unseen, attributes, query)
+        query = run.blend.evidence.own_classes if run.blend else None
+        return Candidates(names, run.own_vectors, is_unseen, attributes, query)
     found = new_classes.read_classes(run.config, run.semantics, classes)
     table, seen = found.table, set(map(bare_key, itertools.compress(names, ~is_unseen)))
     is_new = np.array([bare_key(name) not in seen for name in table.names])

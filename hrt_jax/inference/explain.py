@@ -6,21 +6,18 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Float
 
+from hrt_jax.backbones.pictures import Picture
 from hrt_jax.data.image_folders import Images, named_images
 from hrt_jax.data.part_annotations import part_names
 from hrt_jax.errors import InputError
 from hrt_jax.evaluation.metrics import add_gamma
 from hrt_jax.features.inputs import Row
 from hrt_jax.inference.candidates import Candidates, candidates
-from hrt_jax.inference.predict import (
-    Prediction,
-    ranked,
-    run_model,
-)
+from hrt_jax.inference.predict import Prediction, ranked
+from hrt_jax.inference.reading import Reading, read_grids
 from hrt_jax.inference.trained_run import TrainedRun
 from hrt_jax.models.blend.sources import ATTENTION
 from hrt_jax.models.records import Reasons
@@ -40,7 +37,7 @@ class Term(NamedTuple):
 
 
 class Explanation(NamedTuple):
-    """The terms' margins, `whole_image` and `gamma` add up to the gap in `scores`."""
+    """The terms, `whole_image`, `gamma` and `adaptation` sum to the gap in `scores`."""
 
     prediction: Prediction
     scores: tuple[float, ...] = ()
@@ -51,67 +48,63 @@ class Explanation(NamedTuple):
     gamma: float = 0.0
     sources: Mapping[str, float] = {}
     """For a blend, `whole_image` split by source."""
+    adaptation: float = 0.0
+    """What the other images added to the gap, with `adapt`."""
 
 
 def explain(
-    run: TrainedRun, images: Images, *, classes: str | Path | None = None, top: int = 5
+    run: TrainedRun,
+    images: Images,
+    *,
+    classes: str | Path | None = None,
+    top: int = 5,
+    adapt: bool = False,
 ) -> Iterator[Explanation]:
     """Takes what `predict` takes, and yields its predictions with their reasons."""
-    among, paths = candidates(run, classes), named_images(images)
-    return explain_grids(run, paths, run.stream_grids(paths), among, top)
+    among, pictures = candidates(run, classes), named_images(images)
+    grids = run.stream_grids(pictures)
+    return explain_grids(run, pictures, grids, among, top, adapt=adapt)
 
 
 def explain_grids(
     run: TrainedRun,
-    paths: Sequence[Path],
+    pictures: Sequence[Picture],
     grids: Iterable[Row | str],
     among: Candidates,
     top: int,
+    *,
+    adapt: bool = False,
 ) -> Iterator[Explanation]:
     if len(among.names) < 2:
         raise InputError("An explanation compares two classes. Give two or more.")
-
-    def select(outputs: Any, classes: Any) -> tuple[Any, ...]:
-        lifted = jax.vmap(lambda x: add_gamma(x, run.gamma, among.is_unseen))(
-            outputs.class_scores
-        )
-        pair = jax.lax.top_k(lifted, 2)[1]
-        return outputs.class_scores, pair, run.model.explain(outputs, classes, pair)
-
     grids, ahead = itertools.tee(grids)
-    outputs = run_model(run, ahead, len(paths), among, select)
-    return (
-        Explanation(Prediction(path, [], [], grid))
-        if isinstance(grid, str)
-        else _explanation(run, among, path, grid, top, *output)
-        for path, grid, output in zip(paths, grids, outputs, strict=True)
-    )
+    readings = read_grids(run, ahead, len(pictures), among, adapt=adapt)
+    classes = run.scorer(among.vectors, 1).embed(run.params)
+
+    def explained(picture: Picture, grid: Any, reading: Reading | str) -> Explanation:
+        prediction = ranked(run, among, picture, reading, top and max(top, 2))
+        if isinstance(reading, str):
+            return Explanation(prediction)
+        lifted = add_gamma(reading.scores, run.gamma, among.is_unseen)
+        pair = np.argsort(-lifted, kind="stable")[:2]
+        reasons = run.reasons(grid, classes, pair)
+        terms = _terms(run, grid, reasons, among.attributes[pair])
+        first, second = among.is_unseen[pair].tolist()
+        return Explanation(
+            prediction,
+            tuple(lifted[pair].tolist()),
+            sorted(terms, key=lambda term: -term.margin),
+            float(reasons.whole_image[0] - reasons.whole_image[1]),
+            gamma=run.gamma * (first - second),
+            sources=_sources(run, among, pair, reasons),
+            adaptation=_adaptation(reading, pair),
+        )
+
+    return map(explained, pictures, grids, readings)
 
 
-def _explanation(
-    run: TrainedRun,
-    among: Candidates,
-    path: Path,
-    grid: Row,
-    top: int,
-    scores: np.ndarray,
-    pair: np.ndarray,
-    reasons: Reasons,
-) -> Explanation:
-    prediction = ranked(run, among, path, scores, top and max(top, 2))
-    if prediction.fault:
-        return Explanation(prediction)
-    terms = _terms(run, grid, reasons, among.attributes[pair])
-    first, second = among.is_unseen[pair].tolist()
-    whole_image = float(reasons.whole_image[0] - reasons.whole_image[1])
-    return Explanation(
-        prediction,
-        tuple(add_gamma(scores, run.gamma, among.is_unseen)[pair].tolist()),
-        sorted(terms, key=lambda term: -term.margin),
-        whole_image,
-        gamma=run.gamma * (first - second),
-        sources=_sources(run, among, pair, reasons),
-    )
+def _adaptation(reading: Reading, pair: np.ndarray) -> float:
+    return 0.0 if reading.change is None else float(np.subtract(*reading.change[pair]))
 
 
 def _sources(

@@ -66,6 +66,12 @@ def read_classes(
     return classes
 
 
+def taught_vectors(semantics: Semantics) -> Vectors:
+    """Those of the classes that were seen in training, which `add` does not change."""
+    seen = semantics["class_vectors"][~semantics["is_unseen"]]
+    return semantics.get("taught_vectors", seen)
+
+
 def reads_text(semantics: Semantics) -> bool:
     """Whether an image-text model reads the run's names and descriptions."""
     return "descriptions" in semantics
@@ -92,7 +98,7 @@ def _classes_of(
         if scales:
             trained = scales.unscaled(trained[:, : len(scales.column)])
     else:
-        names, seen = semantics["attribute_names"], trained[is_seen]
+        names, seen = semantics["attribute_names"], taught_vectors(semantics)
         blank = np.full(len(names), "")
         spans = seen.min(0), seen.max(0), seen.mean(0)
         scales = Scales(names, blank, blank, *spans, rule=blank)

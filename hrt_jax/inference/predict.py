@@ -1,78 +1,76 @@
 """Classifies images with a trained run."""
 
-import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
+from hrt_jax.backbones.pictures import Picture
 from hrt_jax.data.image_folders import Images, named_images
 from hrt_jax.evaluation.metrics import add_gamma
 from hrt_jax.evaluation.probabilities import probabilities
-from hrt_jax.evaluation.scoring import Select, class_scores
-from hrt_jax.features.inputs import Row
 from hrt_jax.inference.candidates import Candidates, candidates
+from hrt_jax.inference.reading import Reading, read_grids
 from hrt_jax.inference.trained_run import TrainedRun
 
 
 class Prediction(NamedTuple):
-    image: Path
+    image: Picture
+    """A file's `Path`, or the image or array that was given."""
     classes: list[str]
     """Best first. Empty for an image that cannot be read."""
     probabilities: list[float]
+    """Given that it shows one of the classes, so those of all classes sum to 1."""
     fault: str = ""
     """Why it cannot be read."""
+    unknown: float | None = None
+    """The probability that it shows none of the classes, if the run can tell."""
+    adapted: bool = False
+    """Whether the other images had a say."""
+
+    @property
+    def is_stranger(self) -> bool:
+        """Whether it more likely shows none of the classes than one of them."""
+        return (self.unknown or 0) >= 0.5
 
 
 def predict(
-    run: TrainedRun, images: Images, *, classes: str | Path | None = None, top: int = 5
+    run: TrainedRun,
+    images: Images,
+    *,
+    classes: str | Path | None = None,
+    top: int = 5,
+    adapt: bool = False,
 ) -> Iterator[Prediction]:
-    """Yields a prediction for each image file, and each image below a folder.
+    """Yields a prediction for each image, and for each one below a folder.
 
     `classes` is a class table that takes the place of the run's classes. `top=0` keeps
-    all of them.
+    all of them. With `adapt`, the classes first move towards these images, so each
+    answer depends on the other images.
     """
-    among, paths = candidates(run, classes), named_images(images)
-    outputs = run_model(run, run.stream_grids(paths), len(paths), among, class_scores)
+    among, pictures = candidates(run, classes), named_images(images)
+    grids = run.stream_grids(pictures)
+    readings = read_grids(run, grids, len(pictures), among, adapt=adapt)
     return (
-        Prediction(path, [], [], scores)
-        if isinstance(scores, str)
-        else ranked(run, among, path, scores, top)
-        for path, scores in zip(paths, outputs, strict=True)
+        ranked(run, among, picture, reading, top)
+        for picture, reading in zip(pictures, readings, strict=True)
     )
-
-
-def run_model(
-    run: TrainedRun,
-    grids: Iterable[Row | str],
-    count: int,
-    among: Candidates,
-    select: Select,
-) -> Iterator[Any]:
-    """Yields what `select` keeps for each of `count` images, or its fault."""
-    scorer = run.scorer(among.vectors, run.batch_size(count), select)
-    grids, ahead = itertools.tee(grids)
-    rows = (run.regions(x) for x in ahead if isinstance(x, Row))
-    outputs = scorer.images(run.params, rows)
-    return (next(outputs) if isinstance(grid, Row) else grid for grid in grids)
 
 
 def ranked(
-    run: TrainedRun,
-    among: Candidates,
-    image: Path,
-    scores: Float[np.ndarray, " cls"],
-    top: int,
+    run: TrainedRun, among: Candidates, image: Picture, reading: Reading | str, top: int
 ) -> Prediction:
-    """An image's `top` classes and probabilities, from its scores before gamma."""
-    if not np.isfinite(scores).all():
-        return Prediction(image, [], [], "its scores are not finite")
-    lifted = add_gamma(scores, run.gamma, among.is_unseen)
-    temperature = (
-        run.temperatures.unseen if among.is_unseen.all() else run.temperatures.all
-    )
+    """An image's `top` classes and their probabilities."""
+    if isinstance(reading, str):
+        return Prediction(image, [], [], reading)
+    lifted = add_gamma(reading.scores, run.gamma, among.is_unseen)
     order = np.argsort(-lifted, kind="stable")[: top or None]
-    shares = probabilities(lifted, temperature)[order]
-    return Prediction(image, [among.names[x] for x in order], shares.tolist())
+    shares = probabilities(lifted, run.temperatures.among(among.is_unseen))[order]
+    return Prediction(
+        image,
+        [among.names[x] for x in order],
+        shares.tolist(),
+        unknown=reading.unknown,
+        adapted=reading.change is not None,
+    )

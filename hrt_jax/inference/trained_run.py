@@ -1,7 +1,7 @@
 """A finished run, put to use on new images and new classes."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +9,24 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
+from hrt_jax import routing
 from hrt_jax.backbones.image_text import ImageText
+from hrt_jax.backbones.pictures import Picture
+from hrt_jax.compute.precision import matmul_precision
 from hrt_jax.config.base import checked, with_changes
 from hrt_jax.config.effective import effective
 from hrt_jax.errors import InputError
 from hrt_jax.evaluation.scoring import Scorer, Select, class_scores
 from hrt_jax.features.extraction import images_at_once
 from hrt_jax.features.image_files import identify
-from hrt_jax.features.inputs import Features, Row
+from hrt_jax.features.inputs import Features, Inputs, Row, stack_inputs
 from hrt_jax.features.parts import pool
 from hrt_jax.features.supply import backbone_for, image_text_for
 from hrt_jax.features.towers import IMAGE_TEXT, Towers
-from hrt_jax.models import BLEND, MODELS, Params
+from hrt_jax.inference.new_classes import taught_vectors
+from hrt_jax.models import BLEND, MODELS, Params, Reasons
 from hrt_jax.models.blend.blend import Blend
+from hrt_jax.runs.known_photos import KnownPhotos
 from hrt_jax.runs.sweep_folder import finished_run
 from hrt_jax.semantics.normalization import normalize
 
@@ -48,6 +53,7 @@ class TrainedRun:
         self.gamma, self.temperatures = self.folder.calibration()
         vectors = self.semantics["attribute_vectors"]
         self.model = MODELS[config.model.name](config, vectors)
+        self._compiled: dict[Any, Any] = {}
 
     @property
     def class_names(self) -> list[str]:
@@ -62,6 +68,17 @@ class TrainedRun:
         """What results.json holds."""
         return self.folder.results() or {}
 
+    @functools.cached_property
+    def photos(self) -> KnownPhotos | None:
+        """What it remembers of the photos that it learned from."""
+        return self.folder.photos()
+
+    @functools.cached_property
+    def own_vectors(self) -> Float[np.ndarray, "cls width"]:
+        """Its own classes, as `scorer` takes them."""
+        blend = self.blend
+        return blend.class_vectors() if blend else self.semantics["class_vectors"]
+
     def scorer(
         self,
         class_vectors: Float[np.ndarray, "cls attr"],
@@ -73,10 +90,19 @@ class TrainedRun:
         A blend takes those of `Blend.class_vectors`, as they are.
         """
         if not self.blend:
-            seen = self.semantics["class_vectors"][~self.semantics["is_unseen"]]
+            seen = taught_vectors(self.semantics)
             class_vectors = normalize(class_vectors, seen, self.config.semantics)
         precision = self.config.compute.matmul_precision
-        return Scorer(self.model, class_vectors, batch_size, precision, select)
+        return Scorer(
+            self.model, class_vectors, batch_size, precision, select, self._compiled
+        )
+
+    def reasons(self, grid: Row, classes: Any, chosen: np.ndarray) -> Any:
+        """One image's `Reasons`, unbatched, for the `chosen` of embedded `classes`."""
+        inputs = stack_inputs([self.regions(grid)], 1)
+        with matmul_precision(self.config.compute.matmul_precision):
+            found = self._explain(self.params, inputs, classes, chosen[None])
+        return jax.tree.map(lambda x: np.asarray(x)[0], found)
 
     def image_text(self) -> ImageText | None:
         """The run's image-text model, if it has one."""
@@ -90,7 +116,7 @@ class TrainedRun:
         """How many of `count` new images go through the backbone together."""
         return min(images_at_once(self.config.compute.extraction_batch_size), count)
 
-    def stream_grids(self, images: Sequence[Path]) -> Iterator[Row | str]:
+    def stream_grids(self, images: Sequence[Picture]) -> Iterator[Row | str]:
         """Each image's features, or why it cannot be read. Nothing is stored."""
         return self._towers.stream(images, self.batch_size(len(images)))
 
@@ -116,6 +142,14 @@ class TrainedRun:
         from hrt_jax.training.parts.locator import detected_maps  # Loads the trainer.
 
         return detected_maps(self._locator, grid)
+
+    @functools.cached_property
+    def _explain(self) -> Callable[..., Reasons]:
+        def explain(params: Params, inputs: Inputs, classes: Any, chosen: Any) -> Any:
+            outputs = self.model.apply(params, inputs, classes)
+            return self.model.explain(outputs, classes, chosen)
+
+        return routing.jit(explain)
 
     @functools.cached_property
     def _locator(self) -> Params:

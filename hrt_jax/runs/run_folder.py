@@ -30,6 +30,7 @@ from hrt_jax.io.storage import (
     write_tree,
 )
 from hrt_jax.models import BLEND
+from hrt_jax.runs.known_photos import KnownPhotos
 from hrt_jax.settings import flatten
 
 if TYPE_CHECKING:
@@ -59,6 +60,7 @@ class RunFolder:
         self._locator = path / "locator.npz"
         self._weights = path / "weights.npz"
         self._tested_weights = path / "tested_weights.npz"
+        self._photos = path / "photos.npz"
         self._results = path / "results.json"
 
     @property
@@ -239,6 +241,17 @@ class RunFolder:
     @on_first
     def write_tested_weights(self, params: Any) -> None:
         write_tree(self._tested_weights, params)
+
+    def photos(self) -> KnownPhotos | None:
+        """None for a run on given features, or of an earlier release."""
+        if not self._photos.exists():
+            return None
+        with reading(self._photos, _FIT_AGAIN), np.load(self._photos) as arrays:
+            return KnownPhotos(**arrays)
+
+    @on_first
+    def write_photos(self, photos: KnownPhotos) -> None:
+        write_tree(self._photos, photos._asdict())
 
     def calibration(self) -> Calibration:
         gamma, found = self.config().gamma, self.validation()

@@ -1,0 +1,60 @@
+"""What a run remembers of the photos that it learned from. It keeps no pixels."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int, Shaped
+
+from hrt_jax.features.image_files import ImageFile, identify
+from hrt_jax.features.inputs import Features
+from hrt_jax.models.layers import unit
+
+MAX_SUMMARIES = 20_000
+
+
+class KnownPhotos(NamedTuple):
+    hashes: Shaped[np.ndarray, " photo"]
+    """Each file's SHA-256, as hexadecimal bytes."""
+    labels: Int[np.ndarray, " photo"]
+    paths: Shaped[np.ndarray, " first"]
+    summaries: Float[np.ndarray, "first summary"]
+    """These two are of the first photos alone, which are a sample if there are many."""
+
+    @classmethod
+    def of(
+        cls,
+        files: Sequence[ImageFile],
+        labels: Int[np.ndarray, " image"],
+        grids: Features,
+        chosen: Int[np.ndarray, " photo"],
+    ) -> "KnownPhotos":
+        chosen = np.random.default_rng(0).permutation(chosen)
+        first = chosen[:MAX_SUMMARIES]
+        return cls(
+            np.array([files[x].sha256 for x in chosen], "S64"),
+            labels[chosen],
+            np.array([os.fsencode(os.path.abspath(files[x].path)) for x in first], "S"),
+            np.array([row.summary for row in grids.take(first)], np.float16, ndmin=2),
+        )
+
+    def labels_of(self, files: Sequence[ImageFile]) -> Int[np.ndarray, " image"]:
+        """The class under which each file was learned, or -1."""
+        label_of = dict(zip(self.hashes.tolist(), self.labels.tolist(), strict=True))
+        return np.array([label_of.get(x.sha256.encode(), -1) for x in files], int)
+
+    def nearest(
+        self, summary: Float[np.ndarray, " summary"], label: int
+    ) -> Path | None:
+        """The most similar photo of a class. None if its file has moved or changed."""
+        if not len(own := np.flatnonzero(self.labels[: len(self.paths)] == label)):
+            return None
+        best = own[
+            np.argmax(unit(np.float32(self.summaries[own])) @ np.float32(summary))
+        ]
+        path = Path(os.fsdecode(self.paths[best]))
+        return (
+            path if identify([path])[0].sha256.encode() == self.hashes[best] else None
+        )
