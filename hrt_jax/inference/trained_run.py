@@ -35,17 +35,23 @@ class TrainedRun:
     """A run folder, opened. It needs the backbone's weights, and no training data.
 
     `changes` are config fields that may differ from the run's: where files have moved
-    to, and `compute.*`.
+    to, and `compute.*`. With `tested`, it has the weights that its results are of.
     """
 
-    def __init__(self, workdir: str | Path, changes: Mapping[str, Any] | None = None):
+    def __init__(
+        self,
+        workdir: str | Path,
+        changes: Mapping[str, Any] | None = None,
+        *,
+        tested: bool = False,
+    ):
         self.folder = finished_run(workdir)
         config = checked(with_changes(self.folder.config(), changes or {}))
         self.folder.check_free_for(config)
         self.config = effective(config)
         """The fields that affect this run."""
         self.semantics = self.folder.semantics()
-        weights = self.folder.weights()
+        weights = self.folder.tested_weights() if tested else self.folder.weights()
         self.blend = Blend.from_tree(weights) if config.model.name == BLEND else None
         self.params: Params = jax.device_put(
             self.blend.params if self.blend else weights
