@@ -44,6 +44,7 @@ class RunInputs(NamedTuple):
         """What semantics.npz holds."""
         texts = json.dumps(list(self.task.attributes.descriptions.values())).encode()
         described = {"descriptions": hashlib.sha256(texts).hexdigest()}
+        cells = self.task.attributes.cells
         return (described if self.image_text else {}) | {
             "class_names": self.task.class_names,
             "class_vectors": self.task.class_vectors,
@@ -51,6 +52,7 @@ class RunInputs(NamedTuple):
             "attribute_names": self.task.attributes.names,
             "attribute_vectors": self.attribute_vectors,
             **self.task.attributes.transform.to_arrays(),
+            **({} if cells is None else {"cells": cells}),
         }
 
     def regions(
@@ -81,6 +83,10 @@ def inputs_for_training(
         source, root = config.semantics.attribute_vectors, data_root(config.data)
         vectors = load_attribute_vectors(source, task.attributes, root)
     vectors = run.as_started("attribute_vectors", vectors)
+    if run.has_started() and (cells := run.semantics().get("cells")) is not None:
+        # To spell the same values otherwise is no change of the run.
+        attributes = task.attributes._replace(cells=cells)
+        task = dataclasses.replace(task, attributes=attributes)
     inputs, supply = _gather(config, task, vectors, run)
     return inputs._replace(notes=notes), supply
 

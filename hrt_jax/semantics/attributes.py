@@ -15,6 +15,7 @@ from hrt_jax.semantics.tables.fitting import fit_scales
 from hrt_jax.semantics.tables.roles import Role
 from hrt_jax.semantics.tables.table import ClassTable
 from hrt_jax.semantics.tables.transform import Transform, fit_transform
+from hrt_jax.semantics.written import Lines, written_lines
 
 _TERMS_IN_A_NAME = 3
 
@@ -44,6 +45,8 @@ class Attributes(NamedTuple):
     """The classes with no attribute value, which a text model knows all the same."""
     roles: tuple[Role, ...] = ()
     """What each column was taken for, if the classes come from a table."""
+    cells: Lines | None = None
+    """That table's values as they were written."""
 
     @classmethod
     def numbered(cls, count: int, kind: str = "attribute") -> "Attributes":
@@ -94,6 +97,9 @@ def describe_by_table(
                 )
     contents = transform.read(table)  # `refit` keeps these, and not the table.
     attributes = Attributes(*_names(transform), transform=transform, roles=tuple(roles))
+    if scales := transform.scales:
+        cells = written_lines(table, scales, contents.values, row_of)
+        attributes = attributes._replace(cells=cells)
     if reads_text:
         texts = [
             x if read_cell(x) else "" for x in table.descriptions or [""] * num_rows

@@ -60,7 +60,7 @@ class Scales(NamedTuple):
     def is_certain(self, table: ClassTable) -> Bool[np.ndarray, "cls attr"]:
         """The cells whose scale is beyond doubt: `yes`, `80%` or `9000!`."""
         certain = np.empty((len(table.names), len(self.column)), bool)
-        for in_column, column in self._columns(table):
+        for in_column, column in self.columns_in(table):
             certain[:, in_column] = [
                 [bool(x and (x.is_confirmed or x.is_flag or x.unit or not x.readings))]
                 for x in column.entries
@@ -75,7 +75,7 @@ class Scales(NamedTuple):
     def values(self, table: ClassTable, *, quiet: bool = True) -> Values:
         """The table's unscaled attribute values, with NaN for unknown ones."""
         values = np.empty((len(table.names), len(self.column)))
-        for in_column, column in self._columns(table):
+        for in_column, column in self.columns_in(table):
             rule = str(self.rule[in_column][0])
             if column.stated == SKIP:
                 values[:, in_column] = np.nan
@@ -88,7 +88,7 @@ class Scales(NamedTuple):
             values[~table.has_cells()] = np.nan
         return values
 
-    def _columns(self, table: ClassTable) -> Iterator[tuple[np.ndarray, Column]]:
+    def columns_in(self, table: ClassTable) -> Iterator[tuple[np.ndarray, Column]]:
         """Yields the mask of each used column's attributes, and the column."""
         titles = list(dict.fromkeys(self.column.tolist()))
         positions = match_names(
