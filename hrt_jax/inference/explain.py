@@ -1,5 +1,6 @@
 """Why a model put its first class above its second."""
 
+import collections
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,8 +20,11 @@ from hrt_jax.inference.candidates import Candidates, candidates
 from hrt_jax.inference.predict import Prediction, ranked
 from hrt_jax.inference.reading import Reading, read_grids
 from hrt_jax.inference.trained_run import TrainedRun
+from hrt_jax.inference.traits import Trait, Traits
 from hrt_jax.models.blend.sources import ATTENTION
 from hrt_jax.models.records import Reasons
+
+WHOLE_IMAGE = "whole image"
 
 
 class Term(NamedTuple):
@@ -31,9 +35,11 @@ class Term(NamedTuple):
     attention: Float[np.ndarray, "row column"]
     """Over the square that the backbone saw."""
     values: tuple[float, float] | None = None
-    """The attribute's, in the two classes."""
+    """The attribute's in the two classes, on the run's scale."""
     weight: float | None = None
     """The region's share of the attention."""
+    traits: Sequence[Trait] = ()
+    """The columns that it stands for, with their values as the user wrote them."""
 
 
 class Explanation(NamedTuple):
@@ -50,6 +56,14 @@ class Explanation(NamedTuple):
     """For a blend, `whole_image` split by source."""
     adaptation: float = 0.0
     """What the other images added to the gap, with `adapt`."""
+    reasons: Sequence[Term] = ()
+    """`terms`, with one for each column, and for traits that always go together."""
+    shares: Mapping[str, float] = {}
+    """The terms and `whole_image` by kind of evidence: names, attributes and so on."""
+    differences: Sequence[Trait] = ()
+    """The traits whose values differ between the two classes."""
+    nearest: tuple[Path | None, ...] = ()
+    """Each class's most similar training photo, if its file is still there."""
 
 
 def explain(
@@ -63,7 +77,7 @@ def explain(
     """Takes what `predict` takes, and yields its predictions with their reasons."""
     among, pictures = candidates(run, classes), named_images(images)
     grids = run.stream_grids(pictures)
-    return explain_grids(run, pictures, grids, among, top, adapt=adapt)
+    return explain_grids(run, pictures, grids, among, top, classes=classes, adapt=adapt)
 
 
 def explain_grids(
@@ -73,13 +87,15 @@ def explain_grids(
     among: Candidates,
     top: int,
     *,
+    classes: str | Path | None = None,
     adapt: bool = False,
 ) -> Iterator[Explanation]:
     if len(among.names) < 2:
         raise InputError("An explanation compares two classes. Give two or more.")
     grids, ahead = itertools.tee(grids)
     readings = read_grids(run, ahead, len(pictures), among, adapt=adapt)
-    classes = run.scorer(among.vectors, 1).embed(run.params)
+    embedded = run.scorer(among.vectors, 1).embed(run.params)
+    traits = Traits(run, among, classes)
 
     def explained(picture: Picture, grid: Any, reading: Reading | str) -> Explanation:
         prediction = ranked(run, among, picture, reading, top and max(top, 2))
@@ -87,20 +103,56 @@ def explain_grids(
             return Explanation(prediction)
         lifted = add_gamma(reading.scores, run.gamma, among.is_unseen)
         pair = np.argsort(-lifted, kind="stable")[:2]
-        reasons = run.reasons(grid, classes, pair)
-        terms = _terms(run, grid, reasons, among.attributes[pair])
+        found, written = run.reasons(grid, embedded, pair), traits.of(pair)
+        terms = reasons = _terms(run, grid, found, among.attributes[pair])
+        sources, kinds = _sources(run, among, pair, found), ["regions"] * len(terms)
+        if found.attention is not None:
+            own = zip(terms, traits.of_attribute.tolist(), strict=False)
+            terms = [term._replace(traits=(written[x],)) for term, x in own]
+            reasons = [_joined([terms[x] for x in y]) for y in traits.groups(pair)]
+            kinds = ["attributes"] * len(terms) if run.blend else traits.sources
+        whole_image = float(found.whole_image[0] - found.whole_image[1])
         first, second = among.is_unseen[pair].tolist()
         return Explanation(
             prediction,
             tuple(lifted[pair].tolist()),
             sorted(terms, key=lambda term: -term.margin),
-            float(reasons.whole_image[0] - reasons.whole_image[1]),
+            whole_image,
             gamma=run.gamma * (first - second),
-            sources=_sources(run, among, pair, reasons),
+            sources=sources,
             adaptation=_adaptation(reading, pair),
+            reasons=sorted(reasons, key=lambda term: -term.margin),
+            shares=_shares(terms, kinds, sources or {WHOLE_IMAGE: whole_image}),
+            differences=[x for x in written if x.written and not x.is_shared],
+            nearest=tuple(_nearest(run, grid, traits.label_of(x)) for x in pair),
         )
 
     return map(explained, pictures, grids, readings)
+
+
+def _joined(terms: Sequence[Term]) -> Term:
+    """One term for several, whose maps count as much as their margins."""
+    traits = tuple(dict.fromkeys(x for term in terms for x in term.traits))
+    margins, maps = [x.margin for x in terms], [x.attention for x in terms]
+    attention = np.average(maps, axis=0, weights=np.abs(margins) + 1e-12)
+    name = " and ".join(trait.name for trait in traits)
+    return Term(name, sum(margins), attention, traits=traits)
+
+
+def _shares(
+    terms: Sequence[Term], kinds: Sequence[str], rest: Mapping[str, float]
+) -> dict[str, float]:
+    shares = collections.defaultdict[str, float](float)
+    for kind, term in zip(kinds, terms, strict=True):
+        shares[kind] += term.margin
+    for source, margin in rest.items():  # The attention looks for attributes.
+        shares["attributes" if source == ATTENTION else source] += margin
+    return dict(shares)
+
+
+def _nearest(run: TrainedRun, grid: Row, label: int) -> Path | None:
+    photos = run.photos
+    return photos.nearest(grid.summary, label) if photos and label >= 0 else None
 
 
 def _adaptation(reading: Reading, pair: np.ndarray) -> float:
