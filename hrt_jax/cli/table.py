@@ -1,41 +1,71 @@
 """The tables that commands print."""
 
+import os
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from hrt_jax.errors import printable
-from hrt_jax.evaluation.metrics import TITLES
 from hrt_jax.report.findings import describe_blend
+from hrt_jax.report.summary import figures_of, percent, plain_summary
+
+_SHOWN = 5  # Of a folder's confusions and mistakes.
 
 
 def results_table(results: Mapping[str, Any]) -> str:
-    lines = [*_figures(results), *_estimate(results)]
-    for heading, sentences in describe_blend(results).items():
-        lines.append(heading)
-        for sentence in map(printable, sentences):
-            lines += textwrap.wrap(
-                sentence, 88, initial_indent="  ", subsequent_indent=" " * 4
-            )
+    lines = [line for x in plain_summary(results) for line in _wrapped(x, "")]
+    lines += [""] * bool(lines) + list(_figures(results))
+    if "folder" in results:
+        return "\n".join([*lines, *map(printable, _mistakes(results))])
+    if not results.get("adapted"):
+        lines += _estimate(results)
+        for heading, sentences in describe_blend(results).items():
+            lines += [heading, *(x for y in sentences for x in _wrapped(y, "  "))]
     return "\n".join(lines)
+
+
+def _wrapped(sentence: str, indent: str) -> list[str]:
+    return textwrap.wrap(
+        printable(sentence), 88, initial_indent=indent, subsequent_indent=indent + "  "
+    )
 
 
 def _figures(results: Mapping[str, Any]) -> Iterator[str]:
     is_blend = "sources" in results
-    if is_blend and results["calibration_error"] is None:
+    if is_blend and results.get("calibration_error") is None:
         yield "There are no test images to score"
         return
-    if results.get("learned_from_drawn_images"):
-        yield "On held-out images, scored before the kept model took in its last photos"
+    if "folder" in results:
+        kind = "training photos" if results["scored_on"] == "training" else "images"
+        heading = printable(f"On the {kind} in {results['folder']}")
+    elif results.get("learned_from_drawn_images"):
+        heading = (
+            "On held-out images, scored before the kept model took in its last photos"
+        )
     else:
         epoch = "" if is_blend else f", after epoch {results['epochs']}"
-        yield f"On the {results['scored_on']} images{epoch}"
-    for key, title in TITLES.items():
-        if key == "gamma" and results.get("unseen_classes") == 0:
-            continue
-        if key in results and not (is_blend and results[key] is None):
+        heading = f"On the {results['scored_on']} images{epoch}"
+    yield heading + ", adapted" * results.get("adapted", False)
+    for key, title, meaning in figures_of(results):
+        if not (is_blend and results[key] is None):
             figure = "-" if results[key] is None else f"{results[key]:.1f}"
-            yield f"  {title:<27}{figure:>7}"
+            yield f"  {title:<27}{figure:>7}  {meaning}".rstrip()
+
+
+def _mistakes(results: Mapping[str, Any]) -> Iterator[str]:
+    if confusions := results["confusions"][:_SHOWN]:
+        yield "Most often confused"
+    for x in confusions:
+        yield f"  {x['class']}, taken for {x['taken_for']}: {x['images']} of {x['of']}"
+    if mistakes := results["mistakes"][:_SHOWN]:
+        yield "Most confidently wrong, and so perhaps mislabelled"
+    for x in mistakes:
+        name = os.path.relpath(x["image"], results["folder"])
+        sure = percent(100 * x["probability"])
+        remark = ", but probably none of these" * x["flagged"]
+        yield f"  {name}: taken for {x['taken_for']}, {sure}{remark}"
+    if results["report"]:
+        yield f"The report is {results['report']}"
 
 
 def _estimate(results: Mapping[str, Any]) -> Iterator[str]:

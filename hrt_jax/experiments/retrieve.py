@@ -1,31 +1,28 @@
 """Zero-shot retrieval: which images best fit a class?"""
 
 import io
+import itertools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
+from hrt_jax.backbones.pictures import Picture
 from hrt_jax.data.image_folders import Images, named_images
-from hrt_jax.errors import InputError, printable
+from hrt_jax.errors import InputError
 from hrt_jax.evaluation.scoring import NOT_FINITE
-from hrt_jax.evaluation.tally import across_images
-from hrt_jax.features.image_files import UnreadableImages
+from hrt_jax.evaluation.tally import Scores, across_images
+from hrt_jax.experiments.readable import OnFault, name_fault, readable_grids
 from hrt_jax.features.inputs import Features
 from hrt_jax.inference import new_classes
 from hrt_jax.inference.candidates import candidates, described_vector, table_candidates
 from hrt_jax.inference.trained_run import TrainedRun
 from hrt_jax.io.outputs import require_replaceable, write_output
-from hrt_jax.io.progress import note
 from hrt_jax.report.picture_grid import MAX_PICTURES, picture_grid
 from hrt_jax.semantics.names import match_names
 
 _GRID_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
-
-
-def _name_fault(image: Path, fault: str) -> None:
-    note(printable(f"{image}: {fault}"))
 
 
 def retrieve(
@@ -38,9 +35,9 @@ def retrieve(
     description: str = "",
     top: int = 0,
     grid: str | Path | None = None,
-    on_fault: Callable[[Path, str], None] = _name_fault,
-) -> dict[str, list[tuple[Path, float]]]:
-    """For each query, the images (files, or those below folders) and their scores.
+    on_fault: OnFault = name_fault,
+) -> dict[str, list[tuple[Picture, float]]]:
+    """For each query, the images, as `predict` takes them, and their scores.
 
     The arguments are the retrieve command's. `top=0` keeps all. An image that cannot
     be read is left out, and `on_fault` gets it and the cause.
@@ -77,38 +74,39 @@ def retrieve(
         said = [*(f"{key}={value}" for key, value in cells.items()), description]
         titles = [", ".join(filter(None, said))]
 
-    paths = _image_paths(images, grid)
-    top = min(top or len(paths), len(paths))
-    if grid and top * len(titles) > MAX_PICTURES:
+    given = named_images(images)
+    paths = _image_paths(given, grid)
+    in_memory = [x for x in given if not isinstance(x, Path)]
+    count = len(paths) + len(in_memory)
+    if grid and min(top or count, count) * len(titles) > MAX_PICTURES:
         raise InputError(f"A grid holds at most {MAX_PICTURES} images. Lower --top.")
-    paths, grids = _readable_grids(run, paths, on_fault)
-    features = Features(lambda x: run.regions(grids[x]), np.arange(len(grids)))
     vectors = np.concatenate([vectors, own.vectors[~own.is_unseen]])
-    scorer = run.scorer(vectors, config.train.batch_size)
     is_seen = np.arange(len(vectors)) >= len(titles)
-    scores = np.concatenate(
-        [
-            across_images(x, is_seen, are_logits=run.model.gives_logits)[:, ~is_seen]
-            for x in scorer.batches(run.params, features)
-        ]
-    )
-    if not np.isfinite(scores).all():
+    pictures, batches = [], []
+    for some, batch in _scores(run, vectors, paths, in_memory, on_fault):
+        fits = across_images(batch, is_seen, are_logits=run.model.gives_logits)
+        pictures += some
+        batches.append(fits[:, ~is_seen])
+    if not pictures:
+        raise InputError("None of the images can be read.")
+    if not np.isfinite(scores := np.concatenate(batches)).all():
         raise InputError(NOT_FINITE)
     rankings = {
         title: [
-            (paths[x], float(fit[x])) for x in np.argsort(-fit, kind="stable")[:top]
+            (pictures[x], float(fit[x]))
+            for x in np.argsort(-fit, kind="stable")[: top or None]
         ]
         for title, fit in zip(titles, scores.T, strict=True)
     }
     if grid:
         content = io.BytesIO()
-        picture_grid(rankings).save(content, _GRID_FORMATS[grid.suffix.lower()])
+        picture_grid(rankings, given).save(content, _GRID_FORMATS[grid.suffix.lower()])
         write_output(grid, content.getvalue())
     return rankings
 
 
-def _image_paths(images: Images, grid: Path | None) -> list[Path]:
-    paths = list(dict.fromkeys(path.absolute() for path in named_images(images)))
+def _image_paths(images: list[Picture], grid: Path | None) -> list[Path]:
+    paths = list(dict.fromkeys(x.absolute() for x in images if isinstance(x, Path)))
     if grid and grid.exists() and any(x.exists() and grid.samefile(x) for x in paths):
         raise InputError(f"{grid} is one of the images. Name another --grid.")
     if grid:
@@ -116,14 +114,27 @@ def _image_paths(images: Images, grid: Path | None) -> list[Path]:
     return paths
 
 
-def _readable_grids(
-    run: TrainedRun, paths: list[Path], on_fault: Callable[[Path, str], None]
-) -> tuple[list[Path], Features]:
-    try:
-        return paths, run.stored_grids(paths)
-    except UnreadableImages as error:
-        if not (readable := [path for path in paths if path not in error.faults]):
-            raise
-        for path, fault in error.faults.items():
-            on_fault(path, fault)
-    return readable, run.stored_grids(readable)
+def _scores(
+    run: TrainedRun,
+    vectors: np.ndarray,
+    paths: list[Path],
+    in_memory: list[Picture],
+    on_fault: OnFault,
+) -> Iterator[tuple[list[Picture], Scores]]:
+    """Yields batches of readable images. Only the features of files are stored."""
+    if paths:
+        paths, grids = readable_grids(run, paths, on_fault, are_all=not in_memory)
+        features = Features(lambda x: run.regions(grids[x]), np.arange(len(paths)))
+        scorer, waiting = run.scorer(vectors, run.config.train.batch_size), iter(paths)
+        for batch in scorer.batches(run.params, features):
+            yield list(itertools.islice(waiting, len(batch))), batch
+    if in_memory:
+        streamed, ahead = itertools.tee(run.stream_grids(in_memory))
+        rows = (run.regions(x) for x in ahead if not isinstance(x, str))
+        scorer = run.scorer(vectors, run.batch_size(len(in_memory)))
+        scores = scorer.images(run.params, rows)
+        for picture, grid in zip(in_memory, streamed, strict=True):
+            if isinstance(grid, str):
+                on_fault(picture, grid)
+            else:
+                yield [picture], next(scores)[None]

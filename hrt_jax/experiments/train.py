@@ -14,9 +14,10 @@ from hrt_jax.data.sources import ARRAYS
 from hrt_jax.data.splits import with_spare_images
 from hrt_jax.errors import InputError
 from hrt_jax.experiments.blend import learn_blend
-from hrt_jax.experiments.evaluate import Results, results_of, score_test_images
+from hrt_jax.experiments.evaluate import score_test_images
 from hrt_jax.experiments.ignored_settings import require_used
 from hrt_jax.experiments.inputs import RunInputs, inputs_for_training
+from hrt_jax.experiments.results import Results, results_of
 from hrt_jax.features.inputs import Features
 from hrt_jax.features.supply import Views, views_of
 from hrt_jax.inference.trained_run import TrainedRun

@@ -1,25 +1,42 @@
 """Explanations as a page: each picture, its classes, and where the model looked."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 from PIL import Image
 
-from hrt_jax.backbones.images import load_upright, square_of
+from hrt_jax.backbones.images import square_of
+from hrt_jax.backbones.pictures import title_of
 from hrt_jax.data.image_folders import Images, named_images
 from hrt_jax.errors import InputError
-from hrt_jax.inference.explain import Explanation, explain
+from hrt_jax.inference.explain import WHOLE_IMAGE, Explanation, Term, explain
 from hrt_jax.inference.predict import Prediction
 from hrt_jax.inference.trained_run import TrainedRun
-from hrt_jax.io.outputs import require_replaceable, write_output
-from hrt_jax.report.findings import source_title
-from hrt_jax.report.pages import data_url, render_page
+from hrt_jax.io.outputs import write_output
+from hrt_jax.report.pages import data_url, page_path, render_page, thumbnail
 
 MAX_IMAGES = 1000
-PICTURE_SIDE = 480
-CLASSES, TERMS_FOR, TERMS_AGAINST = 5, 5, 2
+PICTURE_SIDE, NEAREST_SIDE = 480, 200
+CLASSES, MAPS, TRAITS = 5, 6, 6
+_NOTHING = 0.005  # A margin that would be shown as 0.00.
+_TITLES = {
+    "names": "the class names",
+    "descriptions": "the descriptions",
+    "attributes": "the attributes",
+    "photos": "the training photos",
+    "regions": "the regions of the image",
+    WHOLE_IMAGE: "the image as a whole",
+}
+
+
+class Part(NamedTuple):
+    title: str
+    margin: float
+    share: float
+    """Of all points, for and against, in percent."""
 
 
 def write_explanations(
@@ -29,53 +46,80 @@ def write_explanations(
     *,
     classes: str | Path | None = None,
     top: int = 5,
+    adapt: bool = False,
 ) -> list[Prediction]:
     """Writes `explain`'s findings as one HTML file, and returns the predictions."""
-    page, paths = Path(page).expanduser(), named_images(images)
-    if page.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"The page's name must end in .html, and {page} does not.")
-    if page.resolve() == run.folder.report.resolve():
-        raise InputError(f"{page} is the run's report. Name another page.")
-    if len(paths) > MAX_IMAGES:
+    page, pictures = page_path(page, run.folder), named_images(images)
+    if len(pictures) > MAX_IMAGES:
         raise InputError(
             f"A page explains at most {MAX_IMAGES:,} images, and these are "
-            f"{len(paths):,}. Name fewer."
+            f"{len(pictures):,}. Name fewer."
         )
-    require_replaceable(page)
-    cards = [card(run, x) for x in explain(run, paths, classes=classes, top=top)]
+    found = explain(run, pictures, classes=classes, top=top, adapt=adapt)
+    cards = [card(run, x, number) for number, x in enumerate(found, 1)]
     write_output(page, render_page("explanations.html", {"cards": cards, "run": run}))
     return [each["prediction"] for each in cards]
 
 
-def card(run: TrainedRun, explanation: Explanation, truth: str = "") -> dict[str, Any]:
-    """The template's variables for one image: picture, ranking and attention maps."""
-    prediction, terms = explanation.prediction, explanation.terms
+def card(
+    run: TrainedRun, explanation: Explanation, number: int, truth: str = ""
+) -> dict[str, Any]:
+    """The template's variables for one image: picture, ranking and reasons."""
+    prediction, reasons = explanation.prediction, explanation.reasons
+    title = title_of(prediction.image, number)
     if prediction.fault:
-        return {"prediction": prediction}
-    picture = load_upright(prediction.image, PICTURE_SIDE)
-    picture.thumbnail((PICTURE_SIDE, PICTURE_SIDE))
-    picture.info.clear()  # A comment or a colour profile of the original stays behind.
-    # An attribute that both classes share decides nothing.
-    shown = [term for term in terms if term.margin]
-    if len(shown) > TERMS_FOR + TERMS_AGAINST:
-        against = [term for term in shown[-TERMS_AGAINST:] if term.margin < 0]
-        shown = shown[: TERMS_FOR + TERMS_AGAINST - len(against)] + against
-    listed = sum(term.margin for term in shown)
+        return {"prediction": prediction, "title": title}
+    shown = _telling(reasons)
+    quoted = {trait for term in shown for trait in term.traits[:TRAITS]}
+    differences = [x for x in explanation.differences if x not in quoted]
+    # A blend also compares the classes' rows as a whole.
+    total = sum(term.margin for term in reasons)
+    total = explanation.shares.get("attributes", 0) if run.blend else total
+    rest = total - sum(term.margin for term in shown)
     return {
         "prediction": prediction,
+        "title": "/".join(Path(title).parts[-2:]),
         "truth": truth,
         "ranking": list(zip(*prediction[1:3], strict=True))[:CLASSES],
-        "picture": data_url(picture, "jpeg"),
-        "size": picture.size,
+        "picture": thumbnail(prediction.image, PICTURE_SIDE),
         "square": square_of(prediction.image, run.config.backbone.crop),
         "maps": [(term, data_url(_heat(term.attention), "png")) for term in shown],
-        "listed": listed,
-        "others": (len(terms) - len(shown), sum(x.margin for x in terms) - listed),
-        "whole_image": explanation.whole_image,
-        "sources": {source_title(x): y for x, y in explanation.sources.items()},
-        "gamma": explanation.gamma,
-        "scores": explanation.scores,
+        "parts": _parts(explanation),
+        "lead": explanation.scores[0] - explanation.scores[1],
+        "differences": differences if len(shown) < MAPS else [],
+        "rest": rest if abs(rest) >= _NOTHING else 0,
+        "is_uneven": explanation.gamma and "photos" in explanation.shares,
+        "nearest": [
+            (name, path.name, thumbnail(path, NEAREST_SIDE))
+            for name, path in zip(prediction.classes, explanation.nearest, strict=False)
+            if path
+        ],
+        "most_traits": TRAITS,
     }
+
+
+def _telling(reasons: Sequence[Term]) -> list[Term]:
+    """Those that count most, either way. A trait of both classes explains nothing."""
+    telling = [
+        term
+        for term in reasons
+        if abs(term.margin) >= _NOTHING
+        and not (term.traits and all(trait.is_shared for trait in term.traits))
+    ]
+    largest = sorted(telling, key=lambda term: -abs(term.margin))[:MAPS]
+    return sorted(largest, key=lambda term: -term.margin)
+
+
+def _parts(explanation: Explanation) -> list[Part]:
+    """All that adds up to the lead, the most in favour first."""
+    margins = {_TITLES.get(x, x): y for x, y in explanation.shares.items()} | {
+        "the head start of a class without photos": explanation.gamma,
+        "adapting to the other images": explanation.adaptation,
+    }
+    margins = {x: y for x, y in margins.items() if abs(y) >= _NOTHING}
+    total = sum(map(abs, margins.values()))
+    parts = (Part(x, y, 100 * abs(y) / total) for x, y in margins.items())
+    return sorted(parts, key=lambda part: -part.margin)
 
 
 def _heat(attention: Float[np.ndarray, "row column"]) -> Image.Image:

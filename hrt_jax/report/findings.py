@@ -1,15 +1,14 @@
 """A blend's results in plain words: what each source gave, and what would help."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
+
+from hrt_jax.report.summary import Results, percent
 
 _FEW_CLASSES = 20
 _TITLES = {"attention": "attention for each attribute"}
 
-Results = Mapping[str, Any]
 
-
-def source_title(source: str) -> str:
+def _source_title(source: str) -> str:
     return _TITLES.get(source, source)
 
 
@@ -33,31 +32,29 @@ def _sources(results: Results) -> Iterator[str]:
         if source == "photos":
             said = _photos(results)
         elif source in unhelpful:
-            said = "little or no help, judging by the seen classes' photos"
+            said = "little or no help, judging by the training photos"
         elif own.get("without") is not None and own["alone"] is not None:
             said = (
-                f"alone, an estimated T1 of {own['alone']:.0f}; without this source, "
-                f"{own['without']:.0f}"
+                f"alone, an estimated {percent(own['alone'])} right among the classes "
+                f"without photos; without this source, {percent(own['without'])}"
             )
         else:
-            said = "the only evidence of unseen classes" if own else "used"
+            said = "the only evidence of classes without photos" if own else "used"
         if source == "names" and source not in unhelpful and results.get("subject"):
             said += f'. They are worded as kinds of "{results["subject"]}"'
             said += " (model.blend.subject)"
-        yield f"{source_title(source).capitalize()}: {said}."
+        yield f"{_source_title(source).capitalize()}: {said}."
     if has_unseen and (name := results.get("image_text")):
         yield (
-            f"{name} may have met the unseen classes in captions, so these figures "
-            "are not strictly zero-shot."
+            f"{name} may have met the classes without photos in captions, so these "
+            "figures are not strictly zero-shot."
         )
 
 
 def _photos(results: Results) -> str:
-    said = (
-        f"it learned from all {results['photos_learned']:,} of the seen classes' photos"
-    )
+    said = f"it learned from all {results['photos_learned']:,} photos"
     if (top1 := results.get("seen_top1_estimate")) is not None:
-        said += f". In trials among seen classes, {top1:.1f}% were recognised"
+        said += f". In trials on their classes, {top1:.1f}% were recognised"
     return said
 
 
@@ -70,8 +67,9 @@ def _advice(results: Results) -> Iterator[str]:
     one_photo = results.get("one_photo_top1_estimate", 0)
     if one_photo > results.get("zsl_top1_estimate", 100) + 1:
         yield (
-            "A photo of each unseen class. In the trials, one each raised T1 from "
-            f"{results['zsl_top1_estimate']:.0f} to {one_photo:.0f}."
+            "A photo of each class that has none. In the trials, one each raised the "
+            f"share of right answers from {percent(results['zsl_top1_estimate'])} to "
+            f"{percent(one_photo)}."
         )
     if "names" in unhelpful:
         yield "Names that a caption would use, such as common names."

@@ -37,9 +37,12 @@ def learning_curves(log: Sequence[Mapping[str, Any]]) -> str | None:
 def seen_unseen_plot(curve: Curve, gamma: float, unseen: float, seen: float) -> str:
     """A plot of seen against unseen accuracy, with the run's own point (in percent)."""
     axes = _axes()
-    axes.plot(100 * curve.unseen, 100 * curve.seen, label="as gamma rises")
-    axes.plot(unseen, seen, "o", label=f"this run's gamma, {gamma:.2f}", clip_on=False)
-    axes.set(xlabel="Unseen accuracy U (%)", ylabel="Seen accuracy S (%)")
+    axes.plot(
+        100 * curve.unseen, 100 * curve.seen, label="as the head start (gamma) grows"
+    )
+    axes.plot(unseen, seen, "o", label=f"this run, at {gamma:.2f}", clip_on=False)
+    axes.set(xlabel="% right on classes without photos (U)")
+    axes.set(ylabel="% right on classes with photos (S)")
     axes.set(xlim=(0, 101), ylim=(0, 101))
     return _finish(axes)
 

@@ -10,7 +10,8 @@ from jaxtyping import Int
 from hrt_jax.data import Task
 from hrt_jax.data.splits import members_of
 from hrt_jax.evaluation.calibration import margins_of, seen_unseen_curve
-from hrt_jax.evaluation.metrics import TITLES, Leaders
+from hrt_jax.evaluation.metrics import Leaders
+from hrt_jax.features.image_files import identify
 from hrt_jax.features.inputs import Features
 from hrt_jax.inference.candidates import candidates
 from hrt_jax.inference.explain import explain_grids
@@ -28,7 +29,7 @@ class WeakClass(NamedTuple):
     name: str
     is_unseen: bool
     images: int
-    accuracy: float
+    right: int
     confusions: list[tuple[str, int]]
     """The classes most often predicted instead, with their counts."""
 
@@ -47,17 +48,12 @@ def write_report(
     cards = []
     if task.features is None and len(task.test):
         examples = task.test[_examples(labels, predictions, task.is_unseen)]
-        paths = [task.images[index] for index in examples]
-        among = candidates(run, None)
-        found = explain_grids(run, paths, grids.take(examples), among, CLASSES)
-        for explanation, label in zip(found, task.labels[examples], strict=True):
-            cards.append(card(run, explanation, truth=task.class_names[label]))
+        cards = _cards(run, task, grids, examples)
     point = run.gamma, results["gzsl_unseen"], results["gzsl_seen"]
     content = {
         "run": run,
         "task": task,
         "results": results,
-        "titles": TITLES,
         "findings": describe_blend(results),
         "learning": plots.learning_curves(run.folder.log()),
         "trade_off": curve and plots.seen_unseen_plot(curve, *point),
@@ -87,11 +83,29 @@ def weakest_classes(
                     task.class_names[label],
                     bool(task.is_unseen[label]),
                     len(members),
-                    100 * (1 - len(wrong) / len(members)),
+                    len(members) - len(wrong),
                     others.most_common(CONFUSIONS),
                 )
             )
-    return sorted(found, key=lambda weak: weak.accuracy)[:WEAKEST]
+    return sorted(found, key=lambda weak: weak.right / weak.images)[:WEAKEST]
+
+
+def _cards(
+    run: TrainedRun, task: Task, grids: Features, examples: np.ndarray
+) -> list[dict[str, Any]]:
+    """By the model that was tested: the kept one may have learned these very photos."""
+    if run.folder.validation().get("learned_from_drawn_images"):
+        run = TrainedRun(run.folder.path, tested=True)
+    paths = [task.images[index] for index in examples]
+    if photos := run.photos:
+        is_shown = np.isin(photos.hashes, [x.sha256.encode() for x in identify(paths)])
+        run.photos = photos._replace(labels=np.where(is_shown, -1, photos.labels))
+    among = candidates(run, None)
+    found = explain_grids(run, paths, grids.take(examples), among, CLASSES)
+    return [
+        card(run, explanation, 0, truth=task.class_names[label])
+        for explanation, label in zip(found, task.labels[examples], strict=True)
+    ]
 
 
 def _examples(

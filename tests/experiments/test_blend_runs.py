@@ -128,7 +128,7 @@ def test_the_kept_model_has_all_photos_and_the_figures_are_of_one_without(run):
 def test_the_output_and_the_report_say_what_each_source_gave(run):
     table = " ".join(results_table(api.TrainedRun(run).results).split())
     for text in table, (run / "report.html").read_text():
-        assert "Names: alone, an estimated T1 of" in text
+        assert "Names: alone, an estimated" in text
         assert "learned from all 24 " in text
         assert "not strictly zero-shot" in text
         assert "Photos of more classes" in text
@@ -141,8 +141,9 @@ def test_an_explanation_adds_up_by_source(run, photos, tmp_path):
         assert sum(why.sources.values()) == pytest.approx(why.whole_image, abs=1e-2)
         lead = why.scores[0] - why.scores[1]
         assert why.whole_image + why.gamma == pytest.approx(lead, abs=1e-2)
+        assert sum(why.shares.values()) + why.gamma == pytest.approx(lead, abs=1e-2)
     api.write_explanations(opened, photos / "cyan", page := tmp_path / "why.html")
-    assert "By names" in page.read_text()
+    assert "By the class names" in page.read_text()
 
 
 def test_a_list_of_the_runs_own_names_gives_its_own_scores(run, photos, tmp_path):
@@ -349,4 +350,6 @@ def test_the_attention_has_maps(config, shapes_root, tmp_path):
     assert sorted(term.name for term in why.terms) == sorted(shapes.ATTRIBUTES)
     assert why.terms[0].attention.shape == (3, 3)
     total = sum(term.margin for term in why.terms) + sum(why.sources.values())
+    assert "attention" not in why.shares
+    assert sum(why.shares.values()) == pytest.approx(total)
     assert total + why.gamma == pytest.approx(why.scores[0] - why.scores[1], abs=1e-2)

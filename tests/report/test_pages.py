@@ -1,7 +1,9 @@
 """The report and the page of explanations, as Chromium shows them."""
 
 import io
+import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -43,7 +45,8 @@ def show(browser):
 @pytest.mark.parametrize("model", shapes.MODELS)
 def test_the_report_shows_the_results_and_sums_that_add_up(show, run_of, model):
     run = api.TrainedRun(run_of(model))
-    page = show(run.folder.report, width=400)
+    page = show(run.folder.report, width=360)
+    assert page.inner_text("#summary").startswith("On classes with photos, it is right")
     for key in ("zsl_top1", "gzsl_h", "ausuc"):
         assert page.inner_text(f"#{key} b") == f"{run.results[key]:.1f}"
     assert page.locator(".plot").count() == (1 if model == "closed_form" else 2)
@@ -54,8 +57,10 @@ def test_the_report_shows_the_results_and_sums_that_add_up(show, run_of, model):
     for card in cards:
         *parts, lead = map(float, card.locator(".sum .margin").all_inner_texts())
         assert sum(parts) == pytest.approx(lead, abs=0.025)
-        if maps := card.locator(".maps .margin").all_inner_texts():
-            assert sum(map(float, maps)) == pytest.approx(parts[0], abs=0.04)
+        if maps := card.locator(".maps .margin, .rest .margin").all_inner_texts():
+            row = card.locator(".sum tr", has_text=re.compile("attributes|regions"))
+            total = float(row.locator(".margin").inner_text())
+            assert sum(map(float, maps)) == pytest.approx(total, abs=0.04)
 
 
 def test_names_stay_text(show, tmp_path):
@@ -74,6 +79,13 @@ def test_names_stay_text(show, tmp_path):
         assert not page.locator("[onerror]").count()
         assert MARKUP in page.locator(".ranking").first.inner_text()
     assert f"{bad} empty" in page.inner_text("body")
+    (root / "images" / f"red-red{MARKUP}").rename(root / "images" / MARKUP)
+    shutil.copy(good, root / "images" / f"lime-lime{MARKUP}")
+    shutil.copy(good, root / "images" / f"blue-blue{MARKUP}")
+    page = show(Path(api.evaluate(run.folder.path, root / "images")["report"]), 360)
+    assert not page.locator("[onerror]").count()
+    for part in ("#summary", "#mistakes"):
+        assert MARKUP in page.inner_text(part)
 
 
 @pytest.mark.parametrize(("model", "peak"), [("hrt", (64, 8)), ("hrt_plus", (80, 8))])
@@ -90,7 +102,7 @@ def test_a_map_lies_over_the_patch_that_it_weights(
     run = api.TrainedRun(run_of(model))
     [found] = api.explain(run, path)
     top_right = api.Term("corner", 1.0, np.eye(9)[2].reshape(3, 3))
-    found = found._replace(terms=[top_right])
+    found = found._replace(reasons=[top_right])
     monkeypatch.setattr(explanation_page, "explain", lambda *_, **__: [found])
     api.write_explanations(run, path, tmp_path / "page.html")
 
@@ -118,3 +130,30 @@ def test_a_page_overwrites_no_image_and_no_report(run_of, shapes_root):
     for page, message in {image: "end in .html", run.folder.report: "report"}.items():
         with pytest.raises(api.InputError, match=message):
             api.write_explanations(run, image, page)
+
+
+def test_a_page_takes_images_in_memory_and_marks_strangers_and_adapted_answers(
+    show, run_of, tmp_path, monkeypatch
+):
+    run = api.TrainedRun(run_of("closed_form"))
+    image = shapes.draw(("red", "red"), (0, 4))
+    images = [image, np.array(image), np.zeros(5)]
+    found = api.write_explanations(run, images, path := tmp_path / "page.html")
+    assert all(x.image is y for x, y in zip(found, images, strict=True))
+    text = show(path).inner_text("body")
+    assert "image 2" in text
+    assert "image 3 its shape" in text
+    assert "adapted" not in text
+
+    [why] = api.explain(run, image)
+    marked = why.prediction._replace(unknown=0.9, adapted=True)
+    scores = why.scores[0] + 2, why.scores[1]
+    why = why._replace(prediction=marked, adaptation=2.0, scores=scores)
+    monkeypatch.setattr(explanation_page, "explain", lambda *_, **__: [why])
+    api.write_explanations(run, image, path, adapt=True)
+    page = show(path, 360)
+    for words in ("Probably none of these (90%)", "are adapted", "By adapting"):
+        assert words in page.inner_text("body")
+    *parts, lead = map(float, page.locator(".sum .margin").all_inner_texts())
+    assert sum(parts) == pytest.approx(lead, abs=0.025)
+    assert page.locator(".nearest img").count()

@@ -56,7 +56,9 @@ def test_format_2_is_scored_on_the_split_that_it_trained_on(own_data, monkeypatc
     shares = dict(zip(found.classes, found.probabilities, strict=True))
     assert shares == pytest.approx(expected, abs=1e-3)
     monkeypatch.delattr(extraction, "load_pixels")
-    assert api.evaluate("run") == pytest.approx(own_data.results, abs=1e-3)
+    found = api.evaluate("run")
+    found = {key: found[key] for key in own_data.results}
+    assert found == pytest.approx(own_data.results, abs=1e-3)
 
 
 def test_format_2s_leaking_split_is_not_trained_on_but_its_shards_serve(
