@@ -55,7 +55,10 @@ def _residual(block: Block, maps: Array, *, stride: int) -> Array:
 
 
 def _convolve(conv: Conv, maps: Array, *, stride: int) -> Array:
-    convolve = _convolve_on_cpu if jax.default_backend() == "cpu" else _convolve_rounded
+    # An export traces without jit, for a runtime whose own convolution is fast.
+    for_xla = not jax.config.values["jax_disable_jit"]
+    on_cpu = for_xla and jax.default_backend() == "cpu"
+    convolve = _convolve_on_cpu if on_cpu else _convolve_rounded
     return convolve(maps, conv.kernel, stride) + conv.bias[None, None, None]
 
 
