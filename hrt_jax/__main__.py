@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from hrt_jax import check, evaluate, extract, predict, retrieve, sweep, train
+from hrt_jax import check, evaluate, export, extract, predict, retrieve, sweep, train
 
 VERBS = {
     "check": check,
@@ -13,6 +13,7 @@ VERBS = {
     "predict": predict,
     "retrieve": retrieve,
     "extract": extract,
+    "export": export,
 }
 
 

@@ -7,6 +7,7 @@ from hrt_jax.data.image_lists import task_from_images
 from hrt_jax.errors import InputError
 from hrt_jax.experiments.check import check
 from hrt_jax.experiments.evaluate import evaluate
+from hrt_jax.experiments.export.export import export
 from hrt_jax.experiments.register import (
     register_backbone,
     register_data,
@@ -37,6 +38,7 @@ __all__ = [
     "embed_classes",
     "evaluate",
     "explain",
+    "export",
     "load_config",
     "log_to_tensorboard",
     "predict",
