@@ -1,6 +1,7 @@
 """From a command line to a config."""
 
 import argparse
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -54,22 +55,32 @@ class Parser(argparse.ArgumentParser):
 
         It runs the files of `--code`, and sets `flags.hooks` to their `on_epoch`s.
         """
-        flags, rest = self.parse_known_intermixed_args(argv)
+        flags, rest = self.parse_known_intermixed_args(_joined(argv))
         overrides = {}
-        while rest:
-            flag, has_value, text = rest.pop(0).partition("=")
+        for word in rest:
+            flag, has_value, text = word.partition("=")
             if not flag.startswith(_PREFIX):
                 known = [*self._option_string_actions]
                 known += [_PREFIX + field for field in all_fields()]
                 raise InputError(f"There is no flag {flag}. {suggest(flag, known)}")
             if not has_value:
-                if not rest or rest[0].startswith("--"):
-                    raise InputError(f"{flag} needs a value: {flag}=VALUE.")
-                text = rest.pop(0)
+                raise InputError(f"{flag} needs a value: {flag}=VALUE.")
             overrides[flag.removeprefix(_PREFIX)] = text
         files = [run_code(path) for path in flags.code]
         flags.hooks = [names["on_epoch"] for names in files if "on_epoch" in names]
         return flags, overrides
+
+
+def _joined(argv: Sequence[str] | None) -> list[str]:
+    """Joins `--config.FIELD VALUE`, or the value would be taken for a folder."""
+    words: list[str] = []
+    for word in sys.argv[1:] if argv is None else argv:
+        is_open = words and words[-1].startswith(_PREFIX) and "=" not in words[-1]
+        if is_open and not word.startswith("--"):
+            words[-1] += f"={word}"
+        else:
+            words.append(word)
+    return words
 
 
 def parser_for_images(verb: str, description: str | None) -> Parser:
