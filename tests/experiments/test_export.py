@@ -97,6 +97,10 @@ def assert_predicts_alike(run, path, photos, feeds=None, classes=None):
     # A tiny network may barely tell the images apart.
     slack = min(CLOSE, np.ptp(expected, axis=0).max() / 10)
     np.testing.assert_allclose(found[0], expected, atol=slack)
+    unknown = [x.unknown for x in predictions]
+    np.testing.assert_allclose(
+        found[1:], [] if None in unknown else [unknown], atol=CLOSE
+    )
 
 
 def test_exporting_leaves_jax_and_logging_as_they_were(trained, tmp_path):

@@ -75,7 +75,7 @@ def _require_small(size: int) -> None:
 def _pictures(side: int, seed: int) -> np.ndarray:
     """Random patches of colour, which are more like photos than noise is."""
     cells = np.random.default_rng(seed).integers(0, 256, (_TRIAL_IMAGES, 6, 6, 3), "u1")
-    return np.stack([Image.fromarray(x).resize((side, side)) for x in cells])
+    return np.array([Image.fromarray(x).resize((side, side)) for x in cells])
 
 
 def _require_agreement(
