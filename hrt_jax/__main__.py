@@ -3,7 +3,17 @@
 import argparse
 import sys
 
-from hrt_jax import check, evaluate, export, extract, predict, retrieve, sweep, train
+from hrt_jax import (
+    add,
+    check,
+    evaluate,
+    export,
+    extract,
+    predict,
+    retrieve,
+    sweep,
+    train,
+)
 
 VERBS = {
     "check": check,
@@ -11,6 +21,7 @@ VERBS = {
     "sweep": sweep,
     "evaluate": evaluate,
     "predict": predict,
+    "add": add,
     "retrieve": retrieve,
     "extract": extract,
     "export": export,

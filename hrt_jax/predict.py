@@ -21,6 +21,7 @@ def _parser() -> flags.Parser:
         "--classes", type=Path, metavar="FILE", help="choose among this table's classes"
     )
     add("--top", type=int, default=3, help="classes to show (default: 3; 0 is all)")
+    add("--adapt", action="store_true", help="first fit the classes to these images")
     form = parser.add_mutually_exclusive_group().add_argument
     form("--json", action="store_true", help="print one line of JSON for each image")
     form("--csv", action="store_true", help="print one row for each image")
@@ -42,15 +43,14 @@ def _predictions(
             "it had too few photos for a trial" if run.blend else "see train.calibrate"
         )
         note(f"This run's probabilities are not calibrated: {cause}")
+    options = {"classes": args.classes, "top": args.top, "adapt": args.adapt}
     if not args.explain:
-        yield from predict(run, args.images, classes=args.classes, top=args.top)
+        yield from predict(run, args.images, **options)
         return
 
     from hrt_jax.report.explanation_page import write_explanations
 
-    for prediction in write_explanations(
-        run, args.images, args.explain, classes=args.classes, top=args.top
-    ):
+    for prediction in write_explanations(run, args.images, args.explain, **options):
         shown = slice(args.top or None)
         yield prediction._replace(
             classes=prediction.classes[shown],

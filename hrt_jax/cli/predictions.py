@@ -15,28 +15,38 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def as_table(predictions: Iterable["Prediction"]) -> Iterator[str]:
-    for image, classes, shares, *_ in predictions:
-        yield printable(str(image))
-        for name, share in zip(classes, shares, strict=True):
+    for found in predictions:
+        yield printable(str(found.image)) + " (adapted)" * found.adapted
+        if found.is_stranger:
+            yield f"  Probably none of these ({found.unknown:.0%}). If it is one:"
+        for name, share in zip(found.classes, found.probabilities, strict=True):
             yield f"  {share:>6.1%}  {printable(name)}"
 
 
 def as_json(predictions: Iterable["Prediction"]) -> Iterator[str]:
-    for image, classes, shares, *_ in predictions:
-        pairs = zip(classes, shares, strict=True)
-        ranking = [{"class": name, "probability": share} for name, share in pairs]
-        yield json.dumps({"image": str(image), "predictions": ranking})
+    for found in predictions:
+        pairs = zip(found.classes, found.probabilities, strict=True)
+        line = {
+            "image": str(found.image),
+            "predictions": [{"class": x, "probability": y} for x, y in pairs],
+            "unknown": found.unknown,
+        }
+        yield json.dumps(line | ({"adapted": True} if found.adapted else {}))
 
 
 def as_csv(predictions: Iterable["Prediction"]) -> Iterator[str]:
-    for number, (image, classes, shares, *_) in enumerate(predictions):
+    for number, found in enumerate(predictions):
+        cells = {"image": str(found.image)}
+        pairs = zip(found.classes, found.probabilities, strict=True)
+        for rank, (name, share) in enumerate(pairs, 1):
+            end = f"_{rank}" * (rank > 1)
+            cells |= {f"class{end}": name, f"probability{end}": f"{share:.6f}"}
+        cells["unknown"] = "" if found.unknown is None else f"{found.unknown:.6f}"
+        if found.adapted:
+            cells["adapted"] = "yes"
         if not number:
-            ranks = ["", *(f"_{rank + 1}" for rank in range(1, len(classes)))]
-            yield _row(
-                "image", *(x + y for y in ranks for x in ("class", "probability"))
-            )
-        pairs = zip(classes, (f"{share:.6f}" for share in shares), strict=True)
-        yield _row(str(image), *(cell for pair in pairs for cell in pair))
+            yield _row(*cells)
+        yield _row(*cells.values())
 
 
 def _row(*cells: str) -> str:

@@ -66,6 +66,17 @@ def members_of(labels: Int[np.ndarray, " image"], count: int = 0) -> list[np.nda
     return np.split(np.argsort(labels, kind="stable"), ends[:-1])
 
 
+def by_turns(labels: Int[np.ndarray, " image"]) -> Int[np.ndarray, " image"]:
+    """An order of the images in which the classes take turns, each drawing by lot."""
+    order, turns = (
+        np.random.default_rng(0).permutation(len(labels)),
+        np.empty_like(labels),
+    )
+    for members in members_of(labels[order]):
+        turns[members] = np.arange(len(members))
+    return order[np.argsort(turns, kind="stable")]
+
+
 def _pick_groups(
     sizes: np.ndarray, rng: np.random.Generator, at_least: int
 ) -> np.ndarray:

@@ -58,6 +58,10 @@ class TrialTally(Tally):
         self._is_kept = order < math.ceil(_SAMPLE_SCORES / len(is_unseen))
         self._kept = [np.empty((0, len(is_unseen)), np.float32)]
 
+    @property
+    def sampled(self) -> Int[np.ndarray, " kept"]:
+        return np.flatnonzero(self._is_kept)
+
     @staticmethod
     def bytes_for(images: int, classes: int) -> int:
         return 4 * min(images * classes, _SAMPLE_SCORES)

@@ -16,7 +16,7 @@ from hrt_jax.experiments.labelled import score_labelled
 from hrt_jax.experiments.readable import OnFault, name_fault
 from hrt_jax.experiments.results import Results, results_of
 from hrt_jax.features.inputs import Features
-from hrt_jax.inference import reading
+from hrt_jax.inference.adaptation import require_adaptable
 from hrt_jax.inference.candidates import candidates
 from hrt_jax.inference.trained_run import TrainedRun
 from hrt_jax.models import BLEND, Params
@@ -108,7 +108,7 @@ def _adapted(run: RunFolder, config: ConfigDict, task: Task | None) -> Results:
     run.check_inputs(inputs.fingerprints)
     if not len(test := inputs.task.test):
         raise InputError("The run has no test images to adapt to. Name a FOLDER.")
-    reading.require_adaptable(trained, len(test), candidates(trained, None))
+    require_adaptable(trained, len(test), candidates(trained, None))
     grids, labels = supply.centre().take(test), inputs.task.labels[test]
     return score_labelled(trained, grids, labels, adapt=True)[0]
 

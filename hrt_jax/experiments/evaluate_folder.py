@@ -15,7 +15,7 @@ from hrt_jax.experiments.labelled import score_labelled
 from hrt_jax.experiments.readable import OnFault, readable_grids
 from hrt_jax.experiments.results import Results
 from hrt_jax.features.image_files import identify
-from hrt_jax.inference import reading
+from hrt_jax.inference.adaptation import require_adaptable
 from hrt_jax.inference.candidates import candidates
 from hrt_jax.inference.predict import Prediction
 from hrt_jax.inference.trained_run import TrainedRun
@@ -43,7 +43,7 @@ def evaluate_folder(
     page = page_path(report, run.folder) if report else page
     label_of, strangers = _labelled_images(folder, names)
     if adapt:
-        reading.require_adaptable(run, len(label_of), candidates(run, None))
+        require_adaptable(run, len(label_of), candidates(run, None))
     paths, grids = readable_grids(run, list(label_of), on_fault)
     labels = np.array([label_of[path] for path in paths])
     if not (is_known := labels >= 0).any():

@@ -27,6 +27,12 @@ class Features:
     read: Callable[[int], Row]
     rows: Int[np.ndarray, " image"]
 
+    @classmethod
+    def pooled(cls, summaries: Float[np.ndarray, "image summary"]) -> "Features":
+        """Of images whose summary is their only region."""
+        rows = np.arange(len(summaries))
+        return cls(lambda row: Row(summaries[row, None], summaries[row]), rows)
+
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -38,6 +44,10 @@ class Features:
 
     def take(self, indices: np.ndarray) -> "Features":
         return Features(self.read, self.rows[indices])
+
+    def summaries(self) -> Float[np.ndarray, "image summary"]:
+        found = [row.summary for row in self]
+        return np.array(found or np.empty((0, 0)), np.float32)
 
     def inputs(self, indices: np.ndarray) -> "Inputs":
         return stack_inputs(self.take(indices), len(indices))

@@ -37,7 +37,9 @@ def class_facts(
     return ClassFacts(names, descriptions, vectors, subject, encode)
 
 
-def query_of(run: TrainedRun, classes: NewClasses) -> Query:
+def query_of(
+    run: TrainedRun, classes: NewClasses, have_photos: np.ndarray | bool = False
+) -> Query:
     """A class of the run keeps its photos, and whatever else its new row leaves out."""
     assert run.blend
     table, vectors, has_attributes = classes
@@ -52,8 +54,8 @@ def query_of(run: TrainedRun, classes: NewClasses) -> Query:
         image_text=run.image_text(),
         subject=run.folder.validation().get("subject", ""),
     )
-    given, known_as = describe(own, facts), _numbers(table.names, run.class_names)
-    described, is_known = {}, known_as >= 0
+    given, known_as = describe(own, facts), numbers_of(table.names, run.class_names)
+    described, is_known = {}, (known_as >= 0) | have_photos
     for source, stored in own.items():
         kept = stored[known_as] * (known_as >= 0)[:, None, None]
         new = given.get(source, kept)
@@ -83,7 +85,7 @@ def _with_descriptions(names: np.ndarray, facts: ClassFacts) -> np.ndarray:
     return (names + share * (texts - names)).astype(np.float32)
 
 
-def _numbers(names: Sequence[str], known: Sequence[str]) -> np.ndarray:
+def numbers_of(names: Sequence[str], known: Sequence[str]) -> np.ndarray:
     """Each name's position in `known`, or -1."""
     positions = {
         key(name): number

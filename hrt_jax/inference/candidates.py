@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from hrt_jax.features.texts import text_vectors
 from hrt_jax.inference import new_classes
-from hrt_jax.inference.blend_classes import query_of
+from hrt_jax.inference.blend_classes import numbers_of, query_of
 from hrt_jax.inference.new_classes import NewClasses
 from hrt_jax.inference.trained_run import TrainedRun
 from hrt_jax.models.blend.channels import Query
@@ -25,8 +25,20 @@ class Candidates(NamedTuple):
     """What `TrainedRun.scorer` takes."""
     is_unseen: Bool[np.ndarray, " cls"]
     attributes: Float[np.ndarray, "cls attr"]
+    known_as: Int[np.ndarray, " cls"]
+    """Each one's number among the run's own classes, or -1."""
     query: Query | None = None
     """A blend's evidence of them."""
+
+    def take(self, chosen: Bool[np.ndarray, " cls"]) -> "Candidates":
+        return Candidates(
+            list(itertools.compress(self.names, chosen)),
+            self.vectors[chosen],
+            self.is_unseen[chosen],
+            self.attributes[chosen],
+            self.known_as[chosen],
+            self.query and self.query.take(chosen),
+        )
 
 
 def candidates(run: TrainedRun, classes: str | Path | None) -> Candidates:
@@ -35,7 +47,9 @@ def candidates(run: TrainedRun, classes: str | Path | None) -> Candidates:
     if classes is None:
         attributes = run.semantics["class_vectors"]
         query = run.blend.evidence.own_classes if run.blend else None
-        return Candidates(names, run.own_vectors, is_unseen, attributes, query)
+        return Candidates(
+            names, run.own_vectors, is_unseen, attributes, np.arange(len(names)), query
+        )
     found = new_classes.read_classes(run.config, run.semantics, classes)
     table, seen = found.table, set(map(bare_key, itertools.compress(names, ~is_unseen)))
     is_new = np.array([bare_key(name) not in seen for name in table.names])
@@ -52,12 +66,12 @@ def candidates(run: TrainedRun, classes: str | Path | None) -> Candidates:
 def table_candidates(run: TrainedRun, found: NewClasses) -> Candidates:
     """A table's classes, all marked as unseen."""
     names, attributes = list(found.table.names), found.vectors
-    is_unseen = np.ones(len(names), bool)
+    is_unseen, known_as = np.ones(len(names), bool), numbers_of(names, run.class_names)
     if not run.blend:
-        return Candidates(names, attributes, is_unseen, attributes)
+        return Candidates(names, attributes, is_unseen, attributes, known_as)
     query = query_of(run, found)
     vectors = run.blend.class_vectors(query)
-    return Candidates(names, vectors, is_unseen, attributes, query)
+    return Candidates(names, vectors, is_unseen, attributes, known_as, query)
 
 
 def described_vector(

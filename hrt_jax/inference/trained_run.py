@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from hrt_jax import routing
 from hrt_jax.backbones.image_text import ImageText
@@ -16,7 +16,9 @@ from hrt_jax.compute.precision import matmul_precision
 from hrt_jax.config.base import checked, with_changes
 from hrt_jax.config.effective import effective
 from hrt_jax.errors import InputError
+from hrt_jax.evaluation.likeness import MeanPhotos
 from hrt_jax.evaluation.scoring import Scorer, Select, class_scores
+from hrt_jax.evaluation.strangers import Line
 from hrt_jax.features.extraction import images_at_once
 from hrt_jax.features.image_files import identify
 from hrt_jax.features.inputs import Features, Inputs, Row, stack_inputs
@@ -29,6 +31,8 @@ from hrt_jax.models.blend.blend import Blend
 from hrt_jax.runs.known_photos import KnownPhotos
 from hrt_jax.runs.sweep_folder import finished_run
 from hrt_jax.semantics.normalization import normalize
+
+_USUAL_PHOTOS = 10  # Of a seen class, for a run that has no record of them.
 
 
 class TrainedRun:
@@ -80,6 +84,31 @@ class TrainedRun:
         return self.folder.photos()
 
     @functools.cached_property
+    def mean_photos(self) -> MeanPhotos | None:
+        if self.blend:
+            means, _, counts = self.blend.evidence.photos
+            return MeanPhotos.of(means, counts)
+        if not (photos := self.photos):
+            return None
+        labels = photos.labels[: len(photos.summaries)]
+        return MeanPhotos.of_summaries(photos.summaries, labels, len(self.class_names))
+
+    @functools.cached_property
+    def photo_counts(self) -> Int[np.ndarray, " own"]:
+        """How many photos of each class it has learned from."""
+        if self.blend:
+            return self.blend.evidence.photos.counts
+        if self.photos:
+            return np.bincount(self.photos.labels, minlength=len(self.class_names))
+        return _USUAL_PHOTOS * ~self.semantics["is_unseen"]
+
+    @functools.cached_property
+    def known_line(self) -> Line | None:
+        """By which it tells strangers, if its trials have fitted that."""
+        line = self.folder.validation().get("known_line")
+        return line and np.array(line, np.float32)
+
+    @functools.cached_property
     def own_vectors(self) -> Float[np.ndarray, "cls width"]:
         """Its own classes, as `scorer` takes them."""
         blend = self.blend
@@ -124,12 +153,12 @@ class TrainedRun:
 
     def stream_grids(self, images: Sequence[Picture]) -> Iterator[Row | str]:
         """Each image's features, or why it cannot be read. Nothing is stored."""
-        return self._towers.stream(images, self.batch_size(len(images)))
+        return self.towers.stream(images, self.batch_size(len(images)))
 
     def stored_grids(self, images: Sequence[Path]) -> Features:
         """Each image's features, read from the store or extracted into it."""
         folder = Path(self.config.features.dir)
-        return self._towers.extract(
+        return self.towers.extract(
             identify(images),
             # Where the run has moved away from its folder, the cache serves.
             folder if self.config.features.dir and folder.exists() else None,
@@ -162,7 +191,7 @@ class TrainedRun:
         return jax.device_put(self.folder.locator())
 
     @functools.cached_property
-    def _towers(self) -> Towers:
+    def towers(self) -> Towers:
         recipe, image_text, backbone = self.folder.recipe(), self.image_text(), None
         if not recipe and not image_text:
             raise InputError(

@@ -69,3 +69,9 @@ class Model(NamedTuple):
     """Whether only the differences between one image's scores mean anything."""
     frozen: tuple[str, ...] = ()
     """Groups of weights that keep their initial values, whatever the weight decay."""
+    with_photos: (
+        Callable[[Params, np.ndarray, np.ndarray, np.ndarray], Params] | None
+    ) = None
+    """(weights, new images' summaries, their labels, class vectors) -> weights."""
+    locate: Callable[[Params, np.ndarray, Any], tuple[Any, Any]] | None = None
+    """(weights, summaries, embedded classes) -> images and prototypes, in one space."""

@@ -89,11 +89,8 @@ def em_routing(
             return jax.nn.softmax(
                 jax.nn.log_sigmoid(logits)[:, None] + log_likelihoods, axis=0
             )
-        # Log odds against the background, whose own are therefore 0.
-        odds = jnp.pad(
-            logits[:, None] + log_likelihoods - log_background, ((0, 1), (0, 0))
-        )
-        return jax.nn.softmax(odds, axis=0)[:-1]
+        odds = logits[:, None] + log_likelihoods - log_background
+        return shares_against_background(odds)
 
     def iterate(state: tuple) -> tuple:
         shares = e_step(*state[0])
@@ -101,6 +98,13 @@ def em_routing(
 
     (mean, variance, logits), shares = refine(iterate, (fit, shares), num_iters)
     return EmRouted(scale * mean.T, scale * (scale * variance.T), logits, shares.T)
+
+
+def shares_against_background(
+    log_odds: Float[Array, "parent child"],
+) -> Float[Array, "parent child"]:
+    """An E-step, from log odds against a background whose own are therefore 0."""
+    return jax.nn.softmax(jnp.pad(log_odds, ((0, 1), (0, 0))), axis=0)[:-1]
 
 
 def _ratio(above: Array, below: Array) -> Array:

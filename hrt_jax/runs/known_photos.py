@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int, Shaped
 
+from hrt_jax.data.splits import by_turns
 from hrt_jax.features.image_files import ImageFile, identify
 from hrt_jax.features.inputs import Features
 from hrt_jax.models.layers import unit
@@ -31,14 +32,37 @@ class KnownPhotos(NamedTuple):
         grids: Features,
         chosen: Int[np.ndarray, " photo"],
     ) -> "KnownPhotos":
-        chosen = np.random.default_rng(0).permutation(chosen)
+        chosen = chosen[by_turns(labels[chosen])]
         first = chosen[:MAX_SUMMARIES]
+        paths = (files[x].path and os.path.abspath(files[x].path) for x in first)
         return cls(
             np.array([files[x].sha256 for x in chosen], "S64"),
             labels[chosen],
-            np.array([os.fsencode(os.path.abspath(files[x].path)) for x in first], "S"),
-            np.array([row.summary for row in grids.take(first)], np.float16, ndmin=2),
+            np.array(list(map(os.fsencode, paths)), "S"),
+            grids.take(first).summaries().astype(np.float16),
         )
+
+    @classmethod
+    def joined(
+        cls,
+        files: Sequence[ImageFile],
+        labels: Int[np.ndarray, " new"],
+        summaries: Float[np.ndarray, "new _"],
+        earlier: "KnownPhotos | None",
+    ) -> "KnownPhotos | None":
+        """New photos, and then the `earlier` ones that they do not replace."""
+        if not files:
+            return earlier
+        grids = Features.pooled(summaries)
+        new = cls.of(files, labels, grids, grids.rows)
+        if not earlier:
+            return new
+        stays = ~np.isin(earlier.hashes, new.hashes)
+        parts = [
+            np.concatenate([x, y[stays[: len(y)]]])
+            for x, y in zip(new, earlier, strict=True)
+        ]
+        return cls(*parts[:2], *(x[:MAX_SUMMARIES] for x in parts[2:]))
 
     def labels_of(self, files: Sequence[ImageFile]) -> Int[np.ndarray, " image"]:
         """The class under which each file was learned, or -1."""

@@ -15,10 +15,12 @@ from hrt_jax.config.base import as_recipe, completed
 from hrt_jax.config.effective import effective
 from hrt_jax.config.fields import is_local
 from hrt_jax.errors import InputError, listing
+from hrt_jax.evaluation.metrics import Metrics
 from hrt_jax.evaluation.probabilities import Calibration, Temperatures
 from hrt_jax.io.locks import claimed, holds_more_than
 from hrt_jax.io.quiet import without_absl_logs
 from hrt_jax.io.storage import (
+    atomic_folder,
     atomic_write,
     cache_dir,
     check_format,
@@ -106,6 +108,11 @@ class RunFolder:
     def check_trainable(self, config: ConfigDict) -> None:
         """Raises unless `config` can start or continue here."""
         self.check_free_for(config)
+        if self.additions():
+            raise InputError(
+                f"The run in {self.path} was made by add, and is not trained further. "
+                "Name another --workdir."
+            )
         for folder in (
             config.features.dir,
             config.data.root,
@@ -148,6 +155,34 @@ class RunFolder:
                     f"Since the run in {self.path} started, {change}. Bring that back, "
                     "or name another --workdir."
                 )
+
+    def additions(self) -> list[dict[str, Any]]:
+        """What each `add` that led to this run brought."""
+        return self._read_record().get("additions", []) if self._record.exists() else []
+
+    def write_grown(
+        self,
+        path: Path,
+        config: ConfigDict,
+        addition: Mapping[str, Any],
+        semantics: Mapping[str, Any],
+        weights: Any,
+        findings: dict[str, Any],
+        photos: KnownPhotos | None,
+    ) -> None:
+        """Writes this run with an addition to `path`, where it appears only whole."""
+        record = self._read_record() | {"format": FORMAT, "config": config.to_dict()}
+        record["additions"] = [*self.additions(), addition]
+        with atomic_folder(path) as unfinished:
+            grown = RunFolder(unfinished)
+            grown._write_start(record, semantics)
+            grown.write_weights(weights)
+            grown.write_validation(findings)
+            if self.has_locator():
+                grown.write_locator(self.locator())
+            if photos:
+                grown.write_photos(photos)
+            grown.write_results(dict.fromkeys(Metrics._fields) | findings)
 
     def predates_format_3(self) -> bool:
         return self._read_record()["format"] < 3

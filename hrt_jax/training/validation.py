@@ -5,14 +5,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from ml_collections import ConfigDict
 
-from hrt_jax.data.splits import validation_folds, validation_task
+from hrt_jax.data.splits import by_turns, validation_folds, validation_task
 from hrt_jax.evaluation.calibration import Margins, best_gamma, margins_of
+from hrt_jax.evaluation.likeness import MeanPhotos
 from hrt_jax.evaluation.metrics import add_gamma, zero_shot_metrics
 from hrt_jax.evaluation.probabilities import best_temperature
+from hrt_jax.evaluation.strangers import Cues, Tried, fit_line
 from hrt_jax.evaluation.tally import Sample, TrialTally
 from hrt_jax.features.inputs import Features
 from hrt_jax.io.progress import note
 from hrt_jax.models import Params
+from hrt_jax.models.layers import unit
+from hrt_jax.runs.known_photos import MAX_SUMMARIES
 from hrt_jax.runs.run_folder import RunFolder
 from hrt_jax.training.learner import Learner
 from hrt_jax.training.loop import Runs, best_epoch
@@ -50,6 +54,9 @@ def _findings(
     config: ConfigDict, trials: list["_Trial"], sizes: list[int]
 ) -> dict[str, Any]:
     found: dict[str, Any] = {}
+    tried = [Tried(x.cues, x.sample.labels, x.is_unseen) for x in trials]
+    if (line := fit_line(tried)) is not None:
+        found["known_line"] = line.tolist()
     if sizes and min(sizes) > 1:
         accuracy = np.average([trial.accuracy for trial in trials], weights=sizes)
         found["zsl_top1_estimate"] = float(accuracy)
@@ -96,6 +103,8 @@ class _Trial(NamedTuple):
     accuracy: float
     """At the last epoch, as that of the best would flatter."""
     best_epoch: int
+    cues: Cues
+    """Of the sample."""
 
 
 def _try(learner: Learner, views: list[Features], runs: Runs) -> dict[int, _Trial]:
@@ -112,7 +121,11 @@ def _try(learner: Learner, views: list[Features], runs: Runs) -> dict[int, _Tria
     def trial(run: RunFolder, tally: TrialTally) -> _Trial:
         # Of epochs that tie, as they do on few images, the last has the best fit.
         epoch, margins = best_epoch(run.log()[::-1]), margins_of(tally.leaders, *known)
-        return _Trial(tally.sample, task.is_unseen, margins, accuracy(tally), epoch)
+        vectors = unit(views[0].take(task.test[tally.sampled]).summaries())
+        cues = photos.cues(tally.sample.scores, vectors, classes, reads_text=False)
+        return _Trial(
+            tally.sample, task.is_unseen, margins, accuracy(tally), epoch, cues
+        )
 
     # Among one class, every epoch would be right.
     can_stop = train.patience and task.is_unseen.sum() > 1
@@ -121,5 +134,10 @@ def _try(learner: Learner, views: list[Features], runs: Runs) -> dict[int, _Tria
         runs,
         epochs=dict.fromkeys(runs, train.epochs),
         watch=watch if can_stop else None,
+    )
+    some = task.train[by_turns(task.labels[task.train])[:MAX_SUMMARIES]]
+    classes = np.arange(len(task.is_unseen))
+    photos = MeanPhotos.of_summaries(
+        views[0].take(some).summaries(), task.labels[some], len(classes)
     )
     return {x: trial(runs[x], tally) for x, tally in score(params).items()}

@@ -13,6 +13,7 @@ from hrt_jax.compute.precision import matmul_precision
 from hrt_jax.evaluation.metrics import add_gamma
 from hrt_jax.features.inputs import Inputs
 from hrt_jax.inference.candidates import Candidates
+from hrt_jax.inference.strangers import known_odds
 from hrt_jax.inference.trained_run import TrainedRun
 from hrt_jax.models import Params
 from hrt_jax.training.parts.locator import Locator
@@ -28,13 +29,13 @@ def classifier(run: TrainedRun, among: Candidates) -> Classifier:
     """What `predict` computes, with all products in float32."""
     towers = {
         name: dataclasses.replace(tower, precision="float32")
-        for name, tower in run._towers._asdict().items()
+        for name, tower in run.towers._asdict().items()
         if tower
     }
     locator = None if run.config.features.regions == "grid" else run.folder.locator()
-    vectors = run.scorer(among.vectors, 1).class_vectors
+    odds = known_odds(run, among)
     with matmul_precision("float32"):
-        classes = jax.jit(run.model.embed)(run.params, vectors)
+        classes = run.scorer(among.vectors, 1).embed(run.params)
 
     @jax.jit
     def score(params: Params, classes: Any, features: Any) -> dict[str, Array]:
@@ -47,7 +48,10 @@ def classifier(run: TrainedRun, among: Candidates) -> Classifier:
         scores = run.model.apply(params, inputs, classes).class_scores[0]
         lifted = add_gamma(scores, run.gamma, among.is_unseen)
         temperature = run.temperatures.among(among.is_unseen)
-        return {"probabilities": jax.nn.softmax(lifted / temperature)}
+        outputs = {"probabilities": jax.nn.softmax(lifted / temperature)}
+        if odds:
+            outputs["unknown"] = jax.nn.sigmoid(-odds(scores[None], inputs.summary)[0])
+        return outputs
 
     def classify(*squares: Any) -> dict[str, Array]:
         pairs = zip(towers.values(), squares, strict=True)

@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Float
 
 from hrt_jax.models.blend.channels import FIRST_TEXT, Channel, Evidence, Query
-from hrt_jax.models.blend.sources import ATTENTION
-from hrt_jax.models.blend.views import Photos
+from hrt_jax.models.blend.sources import ATTENTION, PHOTOS
+from hrt_jax.models.blend.views import Photos, views_of
 from hrt_jax.models.records import Params
 
 Weights = dict[tuple[str, str], float]
@@ -26,6 +26,18 @@ class Blend(NamedTuple):
     def sources(self) -> list[str]:
         """Those that have any weight."""
         return list(dict.fromkeys(x for (x, _), y in self.weights.items() if y))
+
+    @property
+    def has_prototypes(self) -> bool:
+        return PHOTOS in self.sources and np.sum(self.evidence.photos.counts > 0) > 1
+
+    def locate(
+        self, summaries: np.ndarray, query: Query
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Images and classes' prototypes, in the whitened view around its mean."""
+        vectors = views_of(self.params["whitening"], summaries).whitened
+        centre = self.evidence.mean_photo
+        return vectors - centre, self.evidence.prototypes(query) - centre
 
     def class_vectors(
         self, query: Query | None = None, sources: Collection[str] | None = None

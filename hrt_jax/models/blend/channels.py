@@ -24,7 +24,7 @@ USUAL_VARIANCE = 0.2
 # The weights before any trial. The first is about SigLIP's own scale of logits.
 FIRST_TEXT, FURTHER_TEXT, PHOTO_WEIGHT, PROTOTYPE_WEIGHT = 100.0, 20.0, 25.0, 12.0
 FEW_CLASSES_BIAS, FEW_PHOTOS_BIAS = 12.0, 3.0
-WORDING, BIAS = "wording", "bias"
+WORDING, BIAS, FEW = "wording", "bias", "few"
 """Names of channels. Only the weight of the bias may be negative."""
 
 Vectors = Float[np.ndarray, "cls _"]
@@ -86,7 +86,7 @@ class Evidence:
         return Query(self.described, np.arange(len(self.photos.counts)))
 
     def channels(self, query: Query) -> Iterator[Channel]:
-        counts = self.photos.counts[query.known_as] * (query.known_as >= 0)
+        counts = self._counts(query)
         by_photos = (counts / (counts + 1)).astype(np.float32)
         yield from self._matches(query, by_photos)
         if not self._is_seen.any():
@@ -97,13 +97,16 @@ class Evidence:
         seen = self.photos.counts[self._is_seen]
         bias = FEW_CLASSES_BIAS / len(seen) + FEW_PHOTOS_BIAS / seen.mean()
         yield Channel(PHOTOS, BIAS, bias, by_photos, 1.0)
-        trusted = [name for name in self._processes if name not in self.doubted]
+        # The mean of few photos is off by chance, so the next photo is farther from it.
+        lack = 1 / np.maximum(counts, 1) - seen.sum() / (seen @ seen)
+        yield Channel(PHOTOS, FEW, 0, np.float32(lack.clip(0) * (counts > 0)), 1.0)
+        trusted = self._trusted
         for name in self._processes:
             prior = PROTOTYPE_WEIGHT / len(trusted) if name in trusted else 0.0
             offsets, view, keys = self._closeness(self._predicted(query, name, trusted))
             # Less the closeness to any photo. That is the same for all classes, but
             # would rank images by how usual they are.
-            usual_offset, _, usual_key = self._closeness(self._mean_photo[None])
+            usual_offset, _, usual_key = self._closeness(self.mean_photo[None])
             offsets = (1 - by_photos) * offsets - usual_offset
             keys = (1 - by_photos[:, None]) * keys - usual_key
             everyone = np.ones_like(by_photos)
@@ -111,6 +114,18 @@ class Evidence:
         if "attributes" in self.described:
             keys = lift(query.described["attributes"][:, 0])
             yield Channel(ATTENTION, "cosine", 0, 1 - by_photos, 0, "attributes", keys)
+
+    def prototypes(self, query: Query) -> Vectors:
+        """Each class's expected mean photo, by its photos and all trusted sources."""
+        sources = self._trusted or list(self._processes)
+        predicted = sum(self._predicted(query, x, self._trusted) for x in sources)
+        predicted = predicted / len(sources) if sources else self.mean_photo
+        counts = self._counts(query)[:, None]
+        means = self.photos.whitened[query.known_as]
+        return np.float32((counts * means + predicted) / (counts + 1))
+
+    def _counts(self, query: Query) -> np.ndarray:
+        return self.photos.counts[query.known_as] * (query.known_as >= 0)
 
     def _matches(self, query: Query, by_photos: np.ndarray) -> Iterator[Channel]:
         """The image-text model's own cosines, and two corrections from the photos."""
@@ -168,21 +183,25 @@ class Evidence:
             count = sum(has(query.described[x])[lacking, None] for x in trusted)
             total = sum(predict(source, lacking) for source in trusted)
             offsets[lacking] = total / np.maximum(count, 1)
-        return self._mean_photo + offsets
+        return self.mean_photo + offsets
 
     @functools.cached_property
     def _is_seen(self) -> np.ndarray:
         return self.photos.counts > 0
 
     @functools.cached_property
-    def _mean_photo(self) -> np.ndarray:
+    def _trusted(self) -> list[str]:
+        return [name for name in self._processes if name not in self.doubted]
+
+    @functools.cached_property
+    def mean_photo(self) -> np.ndarray:
         return self.photos.whitened[self._is_seen].mean(axis=0)
 
     @functools.cached_property
     def _variance(self) -> float:
         """Of the whitened photos, which a usual value steadies if they are few."""
         count = self.photos.counts.sum()
-        squares = count * (1 - self._mean_photo @ self._mean_photo)
+        squares = count * (1 - self.mean_photo @ self.mean_photo)
         return float((squares + 2 * USUAL_VARIANCE) / (count + 1))
 
     @functools.cached_property
@@ -210,7 +229,7 @@ class Evidence:
             noise = CLASS_NOISE + PHOTO_NOISE / self.photos.counts[classes]
             coefficients = np.linalg.solve(
                 _kernel(support, support) + np.diag(noise),
-                self.photos.whitened[classes] - self._mean_photo,
+                self.photos.whitened[classes] - self.mean_photo,
             )
             found[name] = _Process(centre, varies, support, coefficients.astype("f4"))
         return found

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,8 +10,10 @@ from jaxtyping import Array
 from ml_collections import ConfigDict
 
 from hrt_jax.models.closed_form.fit import fit_prototypes
+from hrt_jax.models.closed_form.growth import with_photos
 from hrt_jax.models.closed_form.prototypes import (
     Prototypes,
+    image_vectors,
     predict_prototypes,
     prototype_scores,
 )
@@ -33,12 +36,17 @@ def build_closed_form(config: ConfigDict, attribute_vectors: np.ndarray) -> Mode
         )
         return Scores(own.scale * scores)
 
+    def locate(params: Params, summaries: Any, prototypes: Prototypes) -> Any:
+        return image_vectors(params[STATISTICS], summaries), prototypes.directions
+
     return Model(
         init=lambda *_: {},
         apply=apply,
         losses=None,
         statistics=functools.partial(fit_prototypes, own),
         embed=embed,
+        with_photos=functools.partial(with_photos, own),
+        locate=locate,
     )
 
 

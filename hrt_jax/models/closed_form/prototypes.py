@@ -4,13 +4,13 @@ It is a Gaussian process over the seen classes. With a linear kernel and no othe
 option, that is the ridge regression of the closed-form baseline.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from hrt_jax.models.layers import unit_length
+from hrt_jax.models.layers import unit, unit_length
 from hrt_jax.models.records import Params
 
 WIDTH = 2.0  # Of the Gaussian kernel: the mean squared distance of centred classes.
@@ -44,6 +44,12 @@ def predict_prototypes(
     return Prototypes(unit_length(means), jnp.sqrt(jnp.maximum(variance, 0)))
 
 
+def image_vectors(fitted: Params, summaries: Any) -> Any:
+    """Where the prototypes lie, not yet of unit length. It takes NumPy's arrays too."""
+    unit_summaries = unit(summaries.astype(fitted["mean"].dtype))
+    return (unit_summaries - fitted["mean"][None]) @ fitted["metric"]
+
+
 def prototype_scores(
     fitted: Params,
     summaries: Float[Array, "batch channel"],
@@ -51,7 +57,7 @@ def prototype_scores(
     novelty: float,
 ) -> Float[Array, "batch cls"]:
     """Cosine similarity to each prototype, plus `novelty` times its uncertainty."""
-    centred = unit_length(summaries.astype(fitted["mean"].dtype)) - fitted["mean"][None]
     with jax.default_matmul_precision("float32"):
-        cosines = unit_length(centred @ fitted["metric"]) @ prototypes.directions.T
+        vectors = unit_length(image_vectors(fitted, summaries))
+        cosines = vectors @ prototypes.directions.T
     return cosines + novelty * prototypes.uncertainty[None]

@@ -1,6 +1,6 @@
 """HRT+ as a config describes it: attribute attention, added to the closed form."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -56,8 +56,21 @@ def build_hrt_plus(config: ConfigDict, attribute_vectors: np.ndarray) -> Model:
         rest = whole + share * own.whole_image
         return Reasons(share * own.terms, rest, own.attention)
 
+    def locate(params: Params, summaries: Any, classes: tuple[Array, Any]) -> Any:
+        assert closed_form.locate
+        return closed_form.locate(params, summaries, classes[1])
+
     # The attention learns alone: the closed form already fits these images.
-    return Model(attention.init, apply, attention.losses, statistics, embed, explain)
+    return Model(
+        attention.init,
+        apply,
+        attention.losses,
+        statistics,
+        embed,
+        explain,
+        with_photos=closed_form.with_photos,
+        locate=locate,
+    )
 
 
 def _settings() -> Settings:

@@ -8,6 +8,7 @@ import numpy as np
 from hrt_jax.evaluation.estimate import crowding, estimate_top1, log_odds_shift
 from hrt_jax.evaluation.metrics import add_gamma
 from hrt_jax.evaluation.probabilities import best_temperature
+from hrt_jax.evaluation.strangers import fit_line
 from hrt_jax.models.blend.blend import Blend
 from hrt_jax.models.blend.sources import ATTENTION, PHOTOS
 from hrt_jax.training.blend.mixing import Prior, fit_weights, gamma_for
@@ -24,6 +25,9 @@ def findings_of(
     weights = np.array([blend.weights[key] for key in prior.keys], np.float32)
     scored = [trial.score(prior.keys) for trial in trials]
     found = _temperatures(scored, weights, prior.num_classes, learns=learns)
+    tried = [x.tried(y, weights) for x, y in zip(trials, scored, strict=True)]
+    if (line := fit_line(tried)) is not None:
+        found["known_line"] = line.tolist()
     seen = [x.among(~x.is_unseen) for x in scored if np.sum(~x.is_unseen) > 1]
     if len(accuracies := _accuracies(seen, weights)):
         found["seen_top1_estimate"] = float(100 * accuracies.mean())

@@ -13,20 +13,21 @@ from hrt_jax.errors import InputError
 from hrt_jax.features.inputs import Features
 from hrt_jax.io.progress import note
 from hrt_jax.models import Params
-from hrt_jax.models.blend.blend import Blend
-from hrt_jax.models.blend.channels import WORDING, Evidence
+from hrt_jax.models.blend.blend import Blend, Weights
+from hrt_jax.models.blend.channels import BIAS, FEW, WORDING, Evidence
 from hrt_jax.models.blend.sources import ATTENTION, PHOTOS, Described, listed_sources
 from hrt_jax.models.blend.views import Photos, fit_views, views_of
 from hrt_jax.runs.run_folder import RunFolder
 from hrt_jax.training.blend.attention import Attention
 from hrt_jax.training.blend.findings import findings_of
-from hrt_jax.training.blend.mixing import Prior, fit_weights, gamma_for
+from hrt_jax.training.blend.mixing import Prior, few_photos_bias, fit_weights, gamma_for
 from hrt_jax.training.blend.trials import Trial, trial_tasks
 from hrt_jax.training.blend.trust import trusted_evidence
 from hrt_jax.training.hooks import Hook
 
 ATTENTION_CLASSES = 12  # With fewer seen classes, a trial cannot tell its worth.
 ATTENTION_GAIN = 0.02  # The share of the cross-entropy that it must remove.
+STRANGE_COSINE, TEXT_SLOPE = 0.06, 60.0  # SigLIP's, at even odds; and their log's rise.
 
 
 class Fitted(NamedTuple):
@@ -60,6 +61,11 @@ class BlendFitter:
         if learns:
             weights = fit_weights([x.score(prior.keys) for x in trials], prior)[0]
         by_key = dict(zip(prior.keys, weights.tolist(), strict=True))
+        if (PHOTOS, BIAS) in by_key:
+            shown = [trial.with_one_photo() for trial in trials]
+            by_key[PHOTOS, FEW] = few_photos_bias(
+                shown, prior._replace(weights=weights)
+            )
         blend = Blend(params, evidence, by_key)
         helpful = set(blend.sources) - set(evidence.doubted)
         findings = {
@@ -70,6 +76,8 @@ class BlendFitter:
             "sources": blend.sources,
             "unhelpful_sources": [x for x in self.described if x not in helpful],
         }
+        if evidence.matched:
+            findings["known_line"] = _line_by_texts(by_key)
         if trials:
             findings |= findings_of(blend, trials, prior, learns=learns)
         return Fitted(blend, findings)
@@ -104,6 +112,7 @@ class BlendFitter:
             channel
             for channel in evidence.channels(evidence.own_classes.take(np.arange(1)))
             if channel.source in sources
+            and channel.name != FEW
             and (uses_photos or channel.name.startswith(WORDING))
         ]
         if not channels:
@@ -144,6 +153,12 @@ class BlendFitter:
         for number, trial in enumerate(others, 2):
             trial.attributes = attention.scores(trial.task, run.trial(number))
         return attention.train(task, run)
+
+
+def _line_by_texts(weights: Weights) -> list[list[float]]:
+    """Until trials know better, a stranger is an image that no text fits."""
+    scale = sum(y for (_, name), y in weights.items() if name.startswith(WORDING))
+    return [[TEXT_SLOPE / max(scale, 1), 0.0, -TEXT_SLOPE * STRANGE_COSINE]] * 2
 
 
 def _without_attention(prior: Prior) -> Prior:

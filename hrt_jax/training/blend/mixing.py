@@ -8,10 +8,12 @@ import numpy as np
 import scipy
 from jaxtyping import Bool, Float
 
-from hrt_jax.models.blend.channels import BIAS, Channel
-from hrt_jax.training.blend.trials import Key, Scored
+from hrt_jax.models.blend.channels import BIAS, FEW, Channel
+from hrt_jax.models.blend.sources import PHOTOS
+from hrt_jax.training.blend.trials import Key, Scored, Trial
 
 MAX_STEPS = 80
+FEW_BIAS = 3.0  # Before any trial.
 MAX_ODDS = 3.0  # Of an unseen class over a seen one, before the image is looked at.
 
 
@@ -72,6 +74,19 @@ def fit_weights(trials: Sequence[Scored], prior: Prior) -> tuple[np.ndarray, flo
         options={"maxiter": MAX_STEPS, "ftol": 1e-6},
     )
     return found.x / scales, float(found.fun)
+
+
+def few_photos_bias(trials: Sequence[Trial], fitted: Prior) -> float:
+    """The weight of the channel `FEW`, from trials `with_one_photo`."""
+    pairs, keys = [], [*fitted.keys, (PHOTOS, FEW)]
+    for trial in trials:
+        channels, labels, is_unseen = trial.score(keys)
+        both = channels[..., :-1] @ np.float32(fitted.weights), channels[..., -1]
+        pairs.append(Scored(np.stack(both, axis=-1), labels, is_unseen))
+    names = [("", "rest"), (PHOTOS, FEW)]
+    prior = Prior(names, np.array([1, FEW_BIAS]), np.full(2, 0.1), fitted.num_classes)
+    rest, bias = fit_weights(pairs, prior)[0]
+    return float(bias / max(rest, 0.5))
 
 
 def _comparable(trial: Scored) -> Scored:

@@ -10,6 +10,8 @@ from jaxtyping import Bool, Float, Int
 
 from hrt_jax.data import Task
 from hrt_jax.data.splits import hold_out, members_of, validation_folds, without_copies
+from hrt_jax.evaluation.likeness import MeanPhotos
+from hrt_jax.evaluation.strangers import Tried
 from hrt_jax.models.blend.channels import Evidence
 from hrt_jax.models.blend.views import Photos, Views
 
@@ -99,6 +101,17 @@ class Trial:
         labels = np.searchsorted(classes, self.task.labels[self.task.test])
         return Scored(scores, labels, self.task.is_unseen[classes])
 
+    def tried(self, scored: Scored, weights: np.ndarray) -> Tried:
+        """For telling strangers, from what `score` gave."""
+        means, _, counts = self.evidence.photos
+        cues = MeanPhotos.of(means, counts).cues(
+            scored.channels @ weights,
+            self.views.whitened,
+            self._classes,
+            reads_text=bool(self.evidence.matched),
+        )
+        return Tried(cues, scored.labels, scored.is_unseen)
+
     def with_one_photo(self) -> "Trial":
         """Each held-out class gets one of its images, whose group is not tested."""
         task, labels = self.task, self.task.labels[self.task.test]
@@ -112,7 +125,7 @@ class Trial:
         photos.counts[classes] = 1
         given = np.zeros(len(task.is_unseen), groups.dtype)
         given[classes] = groups[firsts]
-        rest = task.is_unseen[labels] & (groups != given[labels])
+        rest = ~task.is_unseen[labels] | (groups != given[labels])
         return Trial(
             dataclasses.replace(task, test=task.test[rest]),
             dataclasses.replace(self.evidence, photos=photos),
