@@ -59,7 +59,9 @@ def query_of(
     for source, stored in own.items():
         kept = stored[known_as] * (known_as >= 0)[:, None, None]
         new = given.get(source, kept)
-        described[source] = np.where(new.any(axis=(1, 2), keepdims=True), new, kept)
+        # A known name keeps its vectors, which `add` may have fitted to its photos.
+        is_new = has(new) & ((known_as < 0) | (source != "names"))
+        described[source] = np.where(is_new[:, None, None], new, kept)
         if source in run.blend.sources:
             is_known |= described[source].any(axis=(1, 2))
     listed = listed_sources(run.config.model.blend.sources)

@@ -8,99 +8,11 @@ import numpy as np
 import pytest
 import shapes
 import tiny_checkpoints as tiny
+from painted import COLOURS, MIXED, NAMES, accuracy, folder_of, paint
 
 from hrt_jax import api, train
-from hrt_jax.backbones.image_text import ImageText
-from hrt_jax.backbones.images import load_pixels
 from hrt_jax.cli.table import results_table
 from hrt_jax.data import load_task
-from hrt_jax.models.layers import unit
-
-COLOURS = {
-    "red": (230, 20, 20),
-    "lime": (20, 230, 20),
-    "blue": (20, 20, 230),
-    "yellow": (230, 230, 20),
-    "cyan": (20, 230, 230),
-    "white": (240, 240, 240),
-}
-NAMES = list(COLOURS)
-
-
-def paint(folder, colour, count=6):
-    """Parent folders whose names differ in length get different pictures."""
-    folder.mkdir(parents=True, exist_ok=True)
-    rng = np.random.default_rng([*COLOURS[colour], len(folder.parent.name)])
-    for number in range(count):
-        cells = rng.normal(COLOURS[colour], 25, (4, 4, 3)).clip(0, 255).astype("u1")
-        shapes.Image.fromarray(cells).resize((48, 48)).save(folder / f"{number}.png")
-
-
-@pytest.fixture(scope="module")
-def siglip(tmp_path_factory):
-    """Its text tower is replaced by one that knows the colours, and nothing else."""
-    root = tmp_path_factory.mktemp("siglip")
-    name = tiny.siglip(root / "model", width=16)
-    tower, means = ImageText(name).image_tower(), []
-    for colour in COLOURS:
-        paint(folder := root / colour, colour)
-        pixels = [load_pixels(x, tower.preprocessing) for x in folder.iterdir()]
-        means.append(unit(np.array(tower(np.stack(pixels))[1])).mean(axis=0))
-    strange = np.linalg.svd(means)[2][-1]
-
-    def encode(_, texts):
-        for text in texts:
-            known = (
-                x for y, x in zip(COLOURS, means, strict=True) if y in text.lower()
-            )
-            yield next(known, strange)
-
-    with mock.patch.object(ImageText, "encode", encode):
-        yield name
-
-
-@pytest.fixture(scope="module")
-def config(siglip):
-    def config(root, variant="", **fields):
-        own = {"data.root": root, "image_text.name": siglip}
-        if not variant:
-            own |= {"backbone.name": "random-filters", "backbone.image_size": 48}
-        changes = {x.replace("__", "."): y for x, y in fields.items()}
-        return api.load_config(f"custom:{variant}", own | changes)
-
-    return config
-
-
-@pytest.fixture(scope="module")
-def photos(tmp_path_factory):
-    root = tmp_path_factory.mktemp("photos") / "new"
-    for colour in COLOURS:
-        paint(root / colour, colour, 2)
-    return root
-
-
-def folder_of(root, table, seen=NAMES[:4]):
-    root.mkdir(exist_ok=True)
-    if table:
-        (root / "classes.csv").write_text(table)
-    for colour in seen:
-        paint(root / "images" / colour, colour)
-    return root
-
-
-def accuracy(workdir, photos, **options):
-    found = api.predict(api.TrainedRun(workdir), photos, **options)
-    return np.mean([x.classes[0].lower() == x.image.parent.name for x in found])
-
-
-MIXED = """class,bright,description
-red,no,
-lime,,
-blue,no,the colour of blue ink
-yellow,yes,a yellow one
-cyan,,
-white,yes,
-"""
 
 
 @pytest.fixture(scope="module")

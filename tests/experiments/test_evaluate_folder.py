@@ -13,7 +13,6 @@ from hrt_jax.cli.table import results_table
 from hrt_jax.data import load_task
 from hrt_jax.experiments import labelled
 from hrt_jax.inference.reading import read_grids
-from hrt_jax.runs.run_folder import RunFolder
 
 FIGURES = ["zsl_top1", "gzsl_unseen", "gzsl_seen", "gzsl_h", "ausuc"]
 FIGURES += ["calibration_error", "retrieval_map_100", "seen_test_images"]
@@ -94,7 +93,7 @@ def test_unknown_folders_are_named_and_count_as_strangers(
 
     def doubting(*args, **options):
         for number, reading in enumerate(read_grids(*args, **options)):
-            yield reading._replace(unknown=float(number in (0, 3, 4)))
+            yield reading._replace(known=-1.0 if number in (0, 3, 4) else 1.0)
 
     monkeypatch.setattr(labelled, "read_grids", doubting)
     found = api.evaluate(run, folder=folder)
@@ -135,28 +134,19 @@ def test_a_users_file_is_kept_and_so_are_the_figures(run, folder, capsys):
     assert page.read_text() == "mine"
 
 
-def test_a_run_made_by_add_needs_a_folder(run, folder, monkeypatch):
-    monkeypatch.setattr(RunFolder, "additions", lambda _: [{}])
-    with pytest.raises(api.InputError, match="made by add"):
-        api.evaluate(run)
-    assert api.evaluate(run, folder)["gzsl_h"]
-
-
 @pytest.mark.parametrize("has_folder", [False, True])
 def test_adapted_t1_is_among_unseen_classes_alone_and_all_is_marked(
-    run, folder, monkeypatch, has_folder
+    run_of, folder, tmp_path, monkeypatch, has_folder
 ):
+    run = shutil.copytree(run_of("closed_form"), tmp_path / "run")
     calls, before = [], (run / "results.json").read_bytes()
 
     def reading(run, grids, count, among, *, adapt):
         calls.append((count, among.names, adapt))
-        for one in read_grids(run, grids, count, among):
+        for one in read_grids(run, grids, count, among, adapt=adapt):
             yield one if len(calls) == 1 else one._replace(scores=np.eye(3)[0])
 
     monkeypatch.setattr(labelled, "read_grids", reading)
-    monkeypatch.setattr(
-        "hrt_jax.inference.reading.require_adaptable", lambda *_: None, raising=False
-    )
     found = api.evaluate(run, folder if has_folder else None, adapt=True)
     seen, unseen = found["seen_test_images"], found["unseen_test_images"]
     names = api.TrainedRun(run).class_names

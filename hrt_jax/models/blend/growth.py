@@ -3,11 +3,14 @@
 import dataclasses
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from hrt_jax.models.blend.blend import Blend
+from hrt_jax.models.blend.channels import Evidence
 from hrt_jax.models.blend.sources import Described
 from hrt_jax.models.blend.views import Photos, views_of
+
+NAME_SLACK = 0.015  # By how much a name's cosine to its photos may be below the usual.
 
 
 def with_classes(
@@ -48,4 +51,25 @@ def with_photos(
     shares = (new > 0) / np.maximum(new, 1)
     whitened, joint = ((x * shares[:, None]).astype(np.float32) for x in sums)
     evidence = dataclasses.replace(blend.evidence, photos=Photos(whitened, joint, new))
-    return blend._replace(evidence=evidence)
+    return blend._replace(evidence=_with_fitting_names(evidence, new > 2 * counts))
+
+
+def _with_fitting_names(
+    evidence: Evidence, chosen: Bool[np.ndarray, " cls"]
+) -> Evidence:
+    """Moves the `chosen` classes' names towards their photos, if they fit those badly.
+
+    Or a class such as `sample 7` would lose its own photos to better-named ones.
+    """
+    _, means, counts = evidence.photos
+    if "names" not in evidence.matched or not (others := (counts > 0) & ~chosen).any():
+        return evidence
+    names = evidence.described["names"].copy()
+    fits = np.einsum("cwj,cj->c", names, means) / names.shape[1]
+    lacks = (fits[others].mean() - NAME_SLACK - fits[chosen]).clip(0)
+    # Along what sets its photos apart, so that it fits other photos no better.
+    apart = means[chosen] - means[others].mean(axis=0)
+    steps = lacks / np.maximum((apart * means[chosen]).sum(axis=1), 0.05)
+    names[chosen] += (steps[:, None] * apart)[:, None]
+    described = evidence.described | {"names": names}
+    return dataclasses.replace(evidence, described=described)

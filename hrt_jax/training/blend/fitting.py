@@ -27,7 +27,7 @@ from hrt_jax.training.hooks import Hook
 
 ATTENTION_CLASSES = 12  # With fewer seen classes, a trial cannot tell its worth.
 ATTENTION_GAIN = 0.02  # The share of the cross-entropy that it must remove.
-STRANGE_COSINE, TEXT_SLOPE = 0.06, 60.0  # SigLIP's, at even odds; and their log's rise.
+STRANGE_COSINE, TEXT_SLOPE = 0.08, 60.0  # SigLIP's, at even odds; and their log's rise.
 
 
 class Fitted(NamedTuple):
