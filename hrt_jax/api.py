@@ -23,6 +23,7 @@ from hrt_jax.inference.explain import Explanation, Term, explain
 from hrt_jax.inference.new_classes import embed_classes
 from hrt_jax.inference.predict import Prediction, predict
 from hrt_jax.inference.trained_run import TrainedRun
+from hrt_jax.inference.traits import Trait
 from hrt_jax.report.explanation_page import write_explanations
 from hrt_jax.settings import Setting
 from hrt_jax.training.hooks import Epoch, log_to_tensorboard
@@ -35,6 +36,7 @@ __all__ = [
     "Setting",
     "Term",
     "TrainedRun",
+    "Trait",
     "add",
     "check",
     "embed_classes",

@@ -43,6 +43,8 @@ def _predictions(
             "it had too few photos for a trial" if run.blend else "see train.calibrate"
         )
         note(f"This run's probabilities are not calibrated: {cause}")
+    if run.known_line is None:
+        note('This run cannot say "none of these": no trial has fitted that')
     options = {"classes": args.classes, "top": args.top, "adapt": args.adapt}
     if not args.explain:
         yield from predict(run, args.images, **options)

@@ -7,7 +7,6 @@ from jaxtyping import Float
 
 from hrt_jax.errors import InputError
 from hrt_jax.evaluation.metrics import add_gamma
-from hrt_jax.evaluation.strangers import USUAL_ODDS
 from hrt_jax.inference.candidates import Candidates
 from hrt_jax.inference.trained_run import TrainedRun
 from hrt_jax.models.layers import unit
@@ -15,8 +14,9 @@ from hrt_jax.routing import anchored_routing
 
 MAX_SCORES = 100_000_000  # Images times classes. Each takes about 30 bytes.
 ITERATIONS = 8
-SHARPNESS = 20.0
-ROW_MASS, PHOTO_MASS = 2.0, 8.0  # An anchor's worth in images, and each photo's in it.
+SHARPNESS = 12.0
+CAUTION = 1.5  # Is taken from each image's log odds of being no stranger.
+ROW_MASS, PHOTO_MASS = 1.5, 8.0  # An anchor's worth in images, and each photo's in it.
 
 Scores = Float[np.ndarray, "image cls"]
 _route = jax.jit(anchored_routing, static_argnames="num_iters")
@@ -60,7 +60,7 @@ def adapted_change(
     lifted = add_gamma(scores, run.gamma, among.is_unseen) / np.float32(temperature)
     odds = np.full(len(scores), np.inf) if known is None else known
     # A stranger does more harm in a class than an image of its own does good.
-    odds = np.float32(odds - np.log(USUAL_ODDS)).clip(max=30)
+    odds = np.float32(odds - CAUTION).clip(max=30)
     counts = run.photo_counts[among.known_as] * ~among.is_unseen
     with jax.default_matmul_precision("float32"):
         routed = _route(
