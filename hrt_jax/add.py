@@ -20,7 +20,7 @@ def main(argv: Arguments) -> None:
     flag("--images", type=Path, metavar="FOLDER", help="photos, as FOLDER/CLASS/*.jpg")
     args, overrides = parser.parse(argv)
 
-    from hrt_jax.experiments.add import add
+    from hrt_jax.experiments.add.add import add
     from hrt_jax.inference.trained_run import TrainedRun
 
     run = TrainedRun(args.workdir, flags.typed(overrides))

@@ -5,7 +5,7 @@ from hrt_jax.config.files import load_config
 from hrt_jax.data.arrays import task_from_arrays
 from hrt_jax.data.image_lists import task_from_images
 from hrt_jax.errors import InputError
-from hrt_jax.experiments.add import add
+from hrt_jax.experiments.add.add import add
 from hrt_jax.experiments.check import check
 from hrt_jax.experiments.evaluate import evaluate
 from hrt_jax.experiments.export.export import export

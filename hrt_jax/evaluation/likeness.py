@@ -22,7 +22,7 @@ class MeanPhotos(NamedTuple):
         squares = (means**2).sum(axis=1)
         within = counts @ (1 - squares) / max(np.sum(counts - (counts > 0)), 1)
         squares = np.maximum(squares - within / np.maximum(counts, 1), squares / 4)
-        return cls(np.float32(means / np.sqrt(squares + 1e-20)[:, None]), counts)
+        return cls((means / np.sqrt(squares + 1e-20)[:, None]).astype("f4"), counts)
 
     @classmethod
     def of_summaries(

@@ -40,7 +40,7 @@ def class_facts(
 def query_of(
     run: TrainedRun, classes: NewClasses, have_photos: np.ndarray | bool = False
 ) -> Query:
-    """A class of the run keeps its photos, and whatever else its new row leaves out."""
+    """A class of the run keeps its photos, and each source that its new row lacks."""
     assert run.blend
     table, vectors, has_attributes = classes
     own = run.blend.evidence.described

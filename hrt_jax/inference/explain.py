@@ -124,7 +124,7 @@ def explain_grids(
             reasons=sorted(reasons, key=lambda term: -term.margin),
             shares=_shares(terms, kinds, sources or {WHOLE_IMAGE: whole_image}),
             differences=[x for x in written if x.written and not x.is_shared],
-            nearest=tuple(_nearest(run, grid, traits.label_of(x)) for x in pair),
+            nearest=tuple(_nearest(run, grid, x) for x in among.known_as[pair]),
         )
 
     return map(explained, pictures, grids, readings)

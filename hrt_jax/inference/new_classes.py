@@ -116,7 +116,12 @@ def _classes_of(
     if fault and not has_text:
         raise InputError(fault)
     if scales:
-        check_magnitudes(table, scales, {x: trained[y] for x, y in labels.items()})
+        # A class that `add` brought without a row has a vector of zeros.
+        own, is_grown = semantics["class_vectors"], "taught_vectors" in semantics
+        known_rows = {
+            x: trained[y] for x, y in labels.items() if own[y].any() or not is_grown
+        }
+        check_magnitudes(table, scales, known_rows)
     is_given = scales.has_value(table) if scales and has_text else everyone
     return NewClasses(table, vectors, is_given)
 

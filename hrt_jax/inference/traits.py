@@ -15,7 +15,6 @@ from hrt_jax.inference.candidates import Candidates
 from hrt_jax.inference.new_classes import read_classes, taught_vectors
 from hrt_jax.inference.trained_run import TrainedRun
 from hrt_jax.io.progress import collected_notes
-from hrt_jax.semantics.names import bare_key
 from hrt_jax.semantics.tables.scales import Scales
 from hrt_jax.semantics.tables.transform import Transform
 from hrt_jax.semantics.written import NOT_GIVEN, by_name, recovered_cells, written_lines
@@ -62,21 +61,11 @@ class Traits:
         self._patterns = _patterns(taught_vectors(semantics))
         self._are_flags = np.isin(self._own_vectors, (0, 1)).all()
         self._own_names = run.class_names
-        self._labels = {
-            key(name): label
-            for key in (bare_key, str)
-            for label, name in enumerate(self._own_names)
-        }
         self._own_cells = by_name(semantics.get("cells", np.array([])))
         self._new_cells: Mapping[str, str] | None = None
         self._keeps_own, self._is_grown = bool(run.blend), bool(run.folder.additions())
         if classes and self._scales:
             self._new_cells = _cells_in(run, classes, self._scales)
-
-    def label_of(self, candidate: int) -> int:
-        """Its number among the run's own classes, or -1."""
-        name = self._among.names[candidate]
-        return self._labels.get(name, self._labels.get(bare_key(name), -1))
 
     def of(self, pair: Pair) -> list[Trait]:
         """All traits, with their values in these two classes."""
@@ -108,7 +97,7 @@ class Traits:
             values = self._among.attributes[candidate].tolist()
             flags = {0: "no", 1: "yes"} if self._are_flags else {}
             return [flags.get(x, f"{x:.3g}") for x in values]
-        line, label = "", self.label_of(candidate)
+        line, label = "", self._among.known_as[candidate]
         if self._new_cells is not None:
             line = self._new_cells.get(self._among.names[candidate], "")
         cells = line.split("\t") if line else [""] * len(set(self._scales.column))

@@ -31,7 +31,7 @@ def write_output(path: Path, content: bytes) -> None:
 
 
 def _is_ours(path: Path) -> bool:
-    length = path.stat().st_size - len(_seal(b""))
+    length = path.stat().st_size - SEAL_BYTES
     if length < 0:
         return not path.stat().st_size
     with path.open("rb") as file:
@@ -44,3 +44,6 @@ def _is_ours(path: Path) -> bool:
 
 def _seal(content: bytes) -> bytes:
     return _START + hashlib.sha256(content).hexdigest().encode() + b" -->\n"
+
+
+SEAL_BYTES = len(_seal(b""))

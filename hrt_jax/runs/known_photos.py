@@ -49,13 +49,11 @@ class KnownPhotos(NamedTuple):
         labels: Int[np.ndarray, " new"],
         summaries: Float[np.ndarray, "new _"],
         earlier: "KnownPhotos | None",
-    ) -> "KnownPhotos | None":
+    ) -> "KnownPhotos":
         """New photos, and then the `earlier` ones that they do not replace."""
-        if not files:
-            return earlier
         grids = Features.pooled(summaries)
         new = cls.of(files, labels, grids, grids.rows)
-        if not earlier:
+        if not earlier or not len(earlier.labels):
             return new
         stays = ~np.isin(earlier.hashes, new.hashes)
         parts = [

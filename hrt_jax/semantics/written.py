@@ -1,6 +1,6 @@
 """Classes' traits as the user wrote them, which explanations quote."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Float, Shaped
@@ -35,6 +35,12 @@ def written_lines(
 
     lines = ("\t".join([name, *cells_of(row)]) for name, row in row_of.items())
     return np.array([line.encode(errors="replace") for line in lines], "S")
+
+
+def blank_lines(names: Sequence[str], scales: Scales) -> Lines:
+    """For classes that have no row."""
+    blanks = "\t" * len(set(scales.column.tolist()))
+    return np.array([(x + blanks).encode(errors="replace") for x in names], "S")
 
 
 def by_name(lines: Lines) -> Mapping[str, str]:

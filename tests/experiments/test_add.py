@@ -13,7 +13,10 @@ from PIL import Image
 from hrt_jax import add, api
 from hrt_jax.io import storage
 from hrt_jax.models.blend.views import views_of
+from hrt_jax.models.layers import unit
 from hrt_jax.runs.run_folder import RunFolder
+
+LENGTHS = "class,length\nred,100\nlime,200\nblue,300\nyellow,400\n"
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +35,14 @@ def run(trained):
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+def fit_of(run, folder):
+    """The cosine between a class's prototype and the mean of its folder."""
+    summaries = run.stored_grids(sorted(folder.iterdir())).summaries()
+    classes = run.scorer(run.own_vectors, 1).embed(run.params)
+    vectors, prototypes = run.model.locate(run.params, summaries, classes)
+    return prototypes[run.class_names.index(folder.name)] @ unit(vectors.mean(axis=0))
 
 
 def answers(run, images, **options):
@@ -89,13 +100,48 @@ def test_a_corrected_photo_moves_and_a_repeated_one_counts_once(trained, tmp_pat
 
 def test_a_run_of_names_alone_learns_from_its_first_photos(config, photos, tmp_path):
     data = folder_of(tmp_path / "data", "\n".join(NAMES), seen=[])
-    api.train(config(data), tmp_path / "run")
+    api.train(config(data), tmp_path / "none")
+    paint(tmp_path / "more/red", "red", 1)
+    api.add(tmp_path / "none", tmp_path / "run", images=tmp_path / "more")
     for colour in NAMES[:4]:
         paint(tmp_path / "more" / colour, colour)
     grown = api.add(tmp_path / "run", tmp_path / "a", images=tmp_path / "more")
     assert "photos" in grown.results["sources"]
     assert "temperature" in grown.results
     assert accuracy(tmp_path / "a", photos) == 1
+
+
+def test_a_class_added_by_photos_can_get_its_row_later(config, tmp_path):
+    api.train(config(folder_of(tmp_path / "data", LENGTHS)), tmp_path / "run")
+    for colour in NAMES[4:]:
+        paint(tmp_path / "more" / colour, colour, 2)
+    first = api.add(tmp_path / "run", tmp_path / "a", images=tmp_path / "more")
+    (rows := tmp_path / "rows.csv").write_text("class,length\ncyan,380\nwhite,250\n")
+    vectors = api.add(first, tmp_path / "b", classes=rows).semantics["class_vectors"]
+    np.testing.assert_allclose(vectors[4:, 0], [280 / 300, 0.5], atol=1e-5)
+
+
+def test_a_correction_may_not_leave_a_class_with_nothing(config, photos, tmp_path):
+    data = folder_of(tmp_path / "data", LENGTHS)
+    api.train(config(data, image_text__name=""), tmp_path / "run")
+    first = api.add(tmp_path / "run", tmp_path / "a", images={"rde": photos / "red"})
+    with pytest.raises(api.InputError, match="nothing would be known of: rde"):
+        api.add(first, tmp_path / "b", images={"red": photos / "red"})
+
+
+def test_a_changed_row_keeps_its_photos(run_of, shapes_root, tmp_path):
+    (rows := tmp_path / "row.csv").write_text(
+        shapes.table({"red-red": ("lime", "none")})
+    )
+    grown = api.add(run_of("closed_form"), tmp_path / "a", classes=rows)
+    assert fit_of(grown, shapes_root / "images/red-red") > 0.9
+
+
+def test_a_run_without_a_record_of_photos_gets_no_partial_one(run, photos, tmp_path):
+    (shutil.copytree(run, tmp_path / "old") / "photos.npz").unlink()
+    grown = api.add(tmp_path / "old", tmp_path / "a", images={"red": photos / "red"})
+    assert grown.photos is None
+    assert grown.photo_counts.tolist() == [8, 6, 6, 6]
 
 
 @pytest.mark.parametrize("model", ["hrt_plus", "dazle"])
@@ -115,15 +161,8 @@ def test_an_added_row_scores_as_under_classes(run_of, shapes_root, tmp_path, mod
 def test_photos_pull_a_prototype_to_them(run_of, shapes_root, tmp_path, model):
     run, own = api.TrainedRun(run_of(model)), shapes_root / "images/red-lime"
     grown = api.add(run, tmp_path / "a", images={"red-lime": own})
-    summaries = run.stored_grids(sorted(own.iterdir())).summaries()
-
-    def cosines(run):
-        classes = run.scorer(run.own_vectors, 1).embed(run.params)
-        vectors, prototypes = run.model.locate(run.params, summaries, classes)
-        return np.array(prototypes @ vectors.mean(0)) / np.linalg.norm(vectors.mean(0))
-
+    assert 1 - fit_of(grown, own) < (1 - fit_of(run, own)) / 2
     label = run.class_names.index("red-lime")
-    assert 1 - cosines(grown)[label] < (1 - cosines(run)[label]) / 2
     assert not grown.semantics["is_unseen"][label]
     # The class is now seen, and must not change how the others are scaled.
     np.testing.assert_array_equal(
@@ -148,6 +187,9 @@ def test_what_cannot_be_added_is_refused_and_leaves_nothing(
     ]:
         with refused(match=message):
             api.add(source, out, images=images)
+    (rows := photos.parent / "seen.csv").write_text("class,split\ncyan,seen\n")
+    with refused(match="there is no photo of cyan"):
+        api.add(run, out, classes=rows)
     with refused(match="Name a new or empty folder"):
         api.add(run, run, images={"red": red})
     full = OSError(28, "No space left on device")

@@ -16,7 +16,7 @@ from hrt_jax.inference.candidates import Candidates
 from hrt_jax.inference.strangers import known_odds
 from hrt_jax.inference.trained_run import TrainedRun
 from hrt_jax.models import Params
-from hrt_jax.training.parts.locator import Locator
+from hrt_jax.training.parts.locator import locate, maps_of
 
 
 class Classifier(NamedTuple):
@@ -71,8 +71,5 @@ def _parts(
     locator: Params, patches: Float[Array, "batch patch channel"]
 ) -> tuple[Array, Array]:
     """`TrainedRun.regions`, which is in NumPy: the parts, and which are visible."""
-    module = Locator(len(locator["places"]["bias"]))
-    shares = jnp.exp(jnp.asarray(module.apply({"params": locator}, patches)))
-    maps, is_visible = shares[..., :-1], shares[..., -1:] < 0.5
-    maps = is_visible * maps / jnp.maximum(maps.sum(axis=-1, keepdims=True), 1e-30)
-    return _as_stored(maps @ patches), is_visible[..., 0]
+    maps = maps_of(jnp.exp(locate(locator, patches)))
+    return _as_stored(maps @ patches), maps.sum(axis=-1) > 0

@@ -30,7 +30,7 @@ def export(
     _require_extra()
     from hrt_jax.experiments.export import conversion, model_file
 
-    require_replaceable(path := Path(path))
+    require_replaceable(path := Path(path).expanduser())
     run = run if isinstance(run, TrainedRun) else TrainedRun(run)
     among = candidates(run, classes)
     towers, classify = classifier(run, among)

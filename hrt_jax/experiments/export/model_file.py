@@ -88,7 +88,7 @@ def assemble(
 def open_ended(content: bytes) -> bytes:
     """Begins a last field, so that `write_output`'s seal is the model's doc string."""
     text_field = onnx.ModelProto.DOC_STRING_FIELD_NUMBER << 3 | 2
-    return content + bytes([text_field, len(outputs._seal(b""))])
+    return content + bytes([text_field, outputs.SEAL_BYTES])
 
 
 def _for_each_image(

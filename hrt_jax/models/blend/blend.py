@@ -29,7 +29,9 @@ class Blend(NamedTuple):
 
     @property
     def has_prototypes(self) -> bool:
-        return PHOTOS in self.sources and np.sum(self.evidence.photos.counts > 0) > 1
+        return (
+            PHOTOS in self.sources and int(np.sum(self.evidence.photos.counts > 0)) > 1
+        )
 
     def locate(
         self, summaries: np.ndarray, query: Query

@@ -99,7 +99,7 @@ class Evidence:
         yield Channel(PHOTOS, BIAS, bias, by_photos, 1.0)
         # The mean of few photos is off by chance, so the next photo is farther from it.
         lack = 1 / np.maximum(counts, 1) - seen.sum() / (seen @ seen)
-        yield Channel(PHOTOS, FEW, 0, np.float32(lack.clip(0) * (counts > 0)), 1.0)
+        yield Channel(PHOTOS, FEW, 0, (lack.clip(0) * (counts > 0)).astype("f4"), 1.0)
         trusted = self._trusted
         for name in self._processes:
             prior = PROTOTYPE_WEIGHT / len(trusted) if name in trusted else 0.0
@@ -118,11 +118,11 @@ class Evidence:
     def prototypes(self, query: Query) -> Vectors:
         """Each class's expected mean photo, by its photos and all trusted sources."""
         sources = self._trusted or list(self._processes)
-        predicted = sum(self._predicted(query, x, self._trusted) for x in sources)
-        predicted = predicted / len(sources) if sources else self.mean_photo
+        each = [self._predicted(query, x, self._trusted) for x in sources]
+        predicted = np.mean(each or [self.mean_photo], axis=0)
         counts = self._counts(query)[:, None]
         means = self.photos.whitened[query.known_as]
-        return np.float32((counts * means + predicted) / (counts + 1))
+        return ((counts * means + predicted) / (counts + 1)).astype(np.float32)
 
     def _counts(self, query: Query) -> np.ndarray:
         return self.photos.counts[query.known_as] * (query.known_as >= 0)

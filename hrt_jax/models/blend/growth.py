@@ -6,11 +6,11 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from hrt_jax.models.blend.blend import Blend
-from hrt_jax.models.blend.channels import Evidence
 from hrt_jax.models.blend.sources import Described
 from hrt_jax.models.blend.views import Photos, views_of
 
-NAME_SLACK = 0.015  # By how much a name's cosine to its photos may be below the usual.
+USUAL_FIT = 0.13  # SigLIP's cosine between a true name and its photos.
+NAME_SLACK = 0.015  # By how much a name may fall short of the usual.
 
 
 def with_classes(
@@ -37,8 +37,6 @@ def with_photos(
     earlier: Int[np.ndarray, " photo"],
 ) -> Blend:
     """Each photo joins the mean of its class, and leaves that of any `earlier` one."""
-    if not len(labels):
-        return blend
     *means, counts = blend.evidence.photos
     moved, size = earlier >= 0, len(counts)
     new = counts + np.bincount(labels, minlength=size)
@@ -51,25 +49,26 @@ def with_photos(
     shares = (new > 0) / np.maximum(new, 1)
     whitened, joint = ((x * shares[:, None]).astype(np.float32) for x in sums)
     evidence = dataclasses.replace(blend.evidence, photos=Photos(whitened, joint, new))
-    return blend._replace(evidence=_with_fitting_names(evidence, new > 2 * counts))
+    return blend._replace(evidence=evidence)
 
 
-def _with_fitting_names(
-    evidence: Evidence, chosen: Bool[np.ndarray, " cls"]
-) -> Evidence:
+def with_fitting_names(blend: Blend, chosen: Bool[np.ndarray, " cls"]) -> Blend:
     """Moves the `chosen` classes' names towards their photos, if they fit those badly.
 
     Or a class such as `sample 7` would lose its own photos to better-named ones.
     """
-    _, means, counts = evidence.photos
-    if "names" not in evidence.matched or not (others := (counts > 0) & ~chosen).any():
-        return evidence
-    names = evidence.described["names"].copy()
+    evidence, (_, means, counts) = blend.evidence, blend.evidence.photos
+    if "names" not in evidence.matched or not chosen.any():
+        return blend
+    names, has_photos = evidence.described["names"].copy(), counts > 0
     fits = np.einsum("cwj,cj->c", names, means) / names.shape[1]
-    lacks = (fits[others].mean() - NAME_SLACK - fits[chosen]).clip(0)
+    others = fits[has_photos & ~chosen]
+    usual = others.mean() if len(others) else max(np.median(fits[chosen]), USUAL_FIT)
+    lacks = (usual - NAME_SLACK - fits[chosen]).clip(0)
     # Along what sets its photos apart, so that it fits other photos no better.
-    apart = means[chosen] - means[others].mean(axis=0)
-    steps = lacks / np.maximum((apart * means[chosen]).sum(axis=1), 0.05)
+    own, rest = means[chosen], max(has_photos.sum() - 1, 1)
+    apart = own - (means.sum(axis=0) - own) / rest
+    steps = lacks / np.maximum((apart * own).sum(axis=1), 0.05)
     names[chosen] += (steps[:, None] * apart)[:, None]
     described = evidence.described | {"names": names}
-    return dataclasses.replace(evidence, described=described)
+    return blend._replace(evidence=dataclasses.replace(evidence, described=described))

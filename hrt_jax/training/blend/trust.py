@@ -30,9 +30,9 @@ def trusted_evidence(
         if not _fit_photos(described[source], photos, has_codes and source == "names")
     ]
     others = {source: x for source, x in described.items() if source != "names"}
-    if has_codes and "names" in doubted and _are_known(others, photos).all():
+    if has_codes and "names" in doubted and are_known(others, photos).all():
         described, texts = others, [x for x in texts if x != "names"]
-    if unknown := list(itertools.compress(names, ~_are_known(described, photos))):
+    if unknown := list(itertools.compress(names, ~are_known(described, photos))):
         raise InputError(
             "No source in model.blend.sources knows anything of these classes: "
             f"{listing(unknown)}. Describe them, or list more sources."
@@ -43,7 +43,7 @@ def trusted_evidence(
     return Evidence(described, photos, tuple(texts), tuple(doubted))
 
 
-def _are_known(described: Described, photos: Photos) -> np.ndarray:
+def are_known(described: Described, photos: Photos) -> np.ndarray:
     return np.any([photos.counts > 0, *map(has, described.values())], axis=0)
 
 

@@ -81,9 +81,13 @@ def fit_locator(
 
 def detected_maps(params: Params, grid: Row) -> Float[np.ndarray, "part patch"]:
     """Each part's weights over the patches: zeros where it is probably hidden."""
-    shares = np.exp(np.asarray(_locate(params, grid.regions)))
-    maps, is_visible = shares[:, :-1], shares[:, -1:] < 0.5
-    return is_visible * maps / np.maximum(maps.sum(axis=1, keepdims=True), 1e-30)
+    return maps_of(np.exp(np.asarray(locate(params, grid.regions))))
+
+
+def maps_of(shares: Any) -> Any:
+    """From `Locator`'s probabilities. It takes JAX's arrays as well as NumPy's."""
+    maps, is_visible = shares[..., :-1], shares[..., -1:] < 0.5
+    return is_visible * maps / maps.sum(axis=-1, keepdims=True).clip(min=1e-30)
 
 
 def locator_accuracy(
@@ -92,7 +96,7 @@ def locator_accuracy(
     """The percentage of visible parts whose best patch is near one of their points."""
     found = visible = 0
     for index, points in enumerate(locations):
-        places = np.asarray(_locate(params, grids[index].regions))[:, :-1]
+        places = np.asarray(locate(params, grids[index].regions))[:, :-1]
         peaks = patch_centres(places.shape[1])[places.argmax(axis=1)]
         distances = np.linalg.norm(peaks[:, None] - points, axis=-1)
         found += (membership & (distances <= NEAR)).any(axis=1).sum()
@@ -101,7 +105,7 @@ def locator_accuracy(
 
 
 @jax.jit
-def _locate(params: Params, patches: Array) -> Any:
+def locate(params: Params, patches: Array) -> Any:
     with matmul_precision(
         "float32"
     ):  # Its maps are cached, and must not depend on the hardware.

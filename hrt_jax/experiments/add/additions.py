@@ -69,6 +69,8 @@ def read_rows(
         rows.append(Rows(found, np.array([labels[x] for x in found.table.names])))
     described = len(names)
     labels = labels_of(folders)
+    if rows:
+        _require_photos_if_seen(run, rows[0], list(labels.values()))
     if bare := names[described:]:
         if not run.blend:
             raise InputError(
@@ -87,6 +89,18 @@ def read_rows(
             f"That makes {len(names):,} classes. The limit is {MAX_CLASSES:,}."
         )
     return names, rows, labels
+
+
+def _require_photos_if_seen(run: TrainedRun, rows: Rows, shown: list[int]) -> None:
+    seen = {*shown, *np.flatnonzero(~run.semantics["is_unseen"]).tolist()}
+    table = rows.classes.table
+    for row, label in enumerate(rows.labels.tolist()):
+        if table.is_unseen[row] is False and label not in seen:
+            raise table.fault(
+                row,
+                f"split is seen, but there is no photo of {table.names[row]}. Give "
+                "some as --images, or write unseen.",
+            )
 
 
 def embed_photos(

@@ -1,0 +1,1 @@
+"""A new run from a finished one, and further classes or photos."""
