@@ -24,8 +24,10 @@ USUAL_VARIANCE = 0.2
 # The weights before any trial. The first is about SigLIP's own scale of logits.
 FIRST_TEXT, FURTHER_TEXT, PHOTO_WEIGHT, PROTOTYPE_WEIGHT = 100.0, 20.0, 25.0, 12.0
 FEW_CLASSES_BIAS, FEW_PHOTOS_BIAS = 12.0, 3.0
-WORDING, BIAS, FEW = "wording", "bias", "few"
-"""Names of channels. Only the weight of the bias may be negative."""
+WORDING, BIAS = "wording", "bias"
+"""Names of channels. Of those that are fitted together, the bias may be negative."""
+FEW = {"few: bias": 4.0, "few: mean": -3.0, "few: oddness": 5.0}
+"""Those that correct for few photos, with their weights before any trial."""
 
 Vectors = Float[np.ndarray, "cls _"]
 
@@ -97,9 +99,7 @@ class Evidence:
         seen = self.photos.counts[self._is_seen]
         bias = FEW_CLASSES_BIAS / len(seen) + FEW_PHOTOS_BIAS / seen.mean()
         yield Channel(PHOTOS, BIAS, bias, by_photos, 1.0)
-        # The mean of few photos is off by chance, so the next photo is farther from it.
-        lack = 1 / np.maximum(counts, 1) - seen.sum() / (seen @ seen)
-        yield Channel(PHOTOS, FEW, 0, (lack.clip(0) * (counts > 0)).astype("f4"), 1.0)
+        yield from self._few(counts, means)
         trusted = self._trusted
         for name in self._processes:
             prior = PROTOTYPE_WEIGHT / len(trusted) if name in trusted else 0.0
@@ -126,6 +126,16 @@ class Evidence:
 
     def _counts(self, query: Query) -> np.ndarray:
         return self.photos.counts[query.known_as] * (query.known_as >= 0)
+
+    def _few(self, counts: np.ndarray, means: Vectors) -> Iterator[Channel]:
+        """The mean of few photos is off by chance, which makes its class seem odd."""
+        usual = self.photos.counts.sum() / (self.photos.counts**2).sum()
+        lack = ((1 / np.maximum(counts, 1) - usual).clip(0) * (counts > 0)).astype("f4")
+        oddness = ((means - self.mean_photo) ** 2).sum(axis=1) / self._variance - 1
+        bias, mean, odd = FEW.items()
+        yield Channel(PHOTOS, *bias, lack, 1.0)
+        yield Channel(PHOTOS, *mean, lack, *self._closeness(means))
+        yield Channel(PHOTOS, *odd, lack, oddness)
 
     def _matches(self, query: Query, by_photos: np.ndarray) -> Iterator[Channel]:
         """The image-text model's own cosines, and two corrections from the photos."""

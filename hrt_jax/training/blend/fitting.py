@@ -20,7 +20,12 @@ from hrt_jax.models.blend.views import Photos, fit_views, views_of
 from hrt_jax.runs.run_folder import RunFolder
 from hrt_jax.training.blend.attention import Attention
 from hrt_jax.training.blend.findings import findings_of
-from hrt_jax.training.blend.mixing import Prior, few_photos_bias, fit_weights, gamma_for
+from hrt_jax.training.blend.mixing import (
+    Prior,
+    few_photos_weights,
+    fit_weights,
+    gamma_for,
+)
 from hrt_jax.training.blend.trials import Trial, trial_tasks
 from hrt_jax.training.blend.trust import trusted_evidence
 from hrt_jax.training.hooks import Hook
@@ -63,9 +68,7 @@ class BlendFitter:
         by_key = dict(zip(prior.keys, weights.tolist(), strict=True))
         if (PHOTOS, BIAS) in by_key:
             shown = [trial.with_one_photo() for trial in trials]
-            by_key[PHOTOS, FEW] = few_photos_bias(
-                shown, prior._replace(weights=weights)
-            )
+            by_key |= few_photos_weights(shown, prior._replace(weights=weights))
         blend = Blend(params, evidence, by_key)
         helpful = set(blend.sources) - set(evidence.doubted)
         findings = {
@@ -112,7 +115,7 @@ class BlendFitter:
             channel
             for channel in evidence.channels(evidence.own_classes.take(np.arange(1)))
             if channel.source in sources
-            and channel.name != FEW
+            and channel.name not in FEW
             and (uses_photos or channel.name.startswith(WORDING))
         ]
         if not channels:

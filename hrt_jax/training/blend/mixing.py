@@ -13,7 +13,6 @@ from hrt_jax.models.blend.sources import PHOTOS
 from hrt_jax.training.blend.trials import Key, Scored, Trial
 
 MAX_STEPS = 80
-FEW_BIAS = 3.0  # Before any trial.
 MAX_ODDS = 3.0  # Of an unseen class over a seen one, before the image is looked at.
 
 
@@ -76,17 +75,19 @@ def fit_weights(trials: Sequence[Scored], prior: Prior) -> tuple[np.ndarray, flo
     return found.x / scales, float(found.fun)
 
 
-def few_photos_bias(trials: Sequence[Trial], fitted: Prior) -> float:
-    """The weight of the channel `FEW`, from trials `with_one_photo`."""
-    pairs, keys = [], [*fitted.keys, (PHOTOS, FEW)]
+def few_photos_weights(trials: Sequence[Trial], fitted: Prior) -> dict[Key, float]:
+    """Those of the channels `FEW`, from trials `with_one_photo`. The others stay."""
+    few, scored = [(PHOTOS, name) for name in FEW], []
     for trial in trials:
-        channels, labels, is_unseen = trial.score(keys)
-        both = channels[..., :-1] @ np.float32(fitted.weights), channels[..., -1]
-        pairs.append(Scored(np.stack(both, axis=-1), labels, is_unseen))
-    names = [("", "rest"), (PHOTOS, FEW)]
-    prior = Prior(names, np.array([1, FEW_BIAS]), np.full(2, 0.1), fitted.num_classes)
-    rest, bias = fit_weights(pairs, prior)[0]
-    return float(bias / max(rest, 0.5))
+        channels, labels, is_unseen = trial.score(fitted.keys + few)
+        rest, own = np.split(channels, [len(fitted.keys)], axis=-1)
+        rest = rest @ fitted.weights[:, None].astype(np.float32)
+        scored.append(Scored(np.concatenate([rest, own], axis=-1), labels, is_unseen))
+    # The sum of the others gets a factor, as a temperature. The rest have any sign.
+    keys, start = [("", "")] + [("", BIAS)] * len(few), np.array([1, *FEW.values()])
+    prior = Prior(keys, start, np.full(len(keys), 0.1), fitted.num_classes)
+    factor, *weights = fit_weights(scored, prior)[0].tolist()
+    return {key: x / max(factor, 0.5) for key, x in zip(few, weights, strict=True)}
 
 
 def _comparable(trial: Scored) -> Scored:
