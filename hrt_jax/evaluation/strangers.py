@@ -45,8 +45,6 @@ class Cues(NamedTuple):
 def known_log_odds(line: Line, cues: Cues, is_unseen: Bool[np.ndarray, " cls"]) -> Any:
     """For each image. It takes JAX's arrays as well as NumPy's."""
     odds = (cues.by_kind(is_unseen) * line[None, :, :2]).sum(axis=2) + line[None, :, 2]
-    if is_unseen.all() or not is_unseen.any():
-        return odds[:, int(is_unseen.all())]
     return odds.__array_namespace__().logaddexp(odds[:, 0], odds[:, 1])
 
 

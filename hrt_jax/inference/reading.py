@@ -51,7 +51,7 @@ def read_grids(
         if not np.isfinite(scores := next(outputs)).all():
             return "its scores are not finite"
         summary = grid.summary.astype(np.float32)
-        known = float(odds(scores[None], summary[None])[0]) if odds else None
+        known = odds(scores[None], summary[None]).item() if odds else None
         return Reading(scores, summary, known)
 
     readings = map(read, grids)
