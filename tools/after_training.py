@@ -25,7 +25,8 @@ from hrt_jax.inference.candidates import candidates
 from hrt_jax.inference.reading import read_grids
 from hrt_jax.models.layers import unit
 
-DRAWS, PAIRS = 5, 20
+DRAWS, PAIRS = 5, 40
+STRIDE = 4  # Of the other runs' images, one in so many is taken.
 Figures = Iterator[tuple[str, float]]
 
 
@@ -147,7 +148,7 @@ def main() -> None:
     sets = [Tested.of(workdir) for workdir in workdirs]
     table = collections.defaultdict(lambda: [[] for _ in sets])
     for column, own in enumerate(sets):
-        others = [list(x.grids) for x in sets if x is not own]
+        others = [list(x.grids)[::STRIDE] for x in sets if x is not own]
         for figures in one_photo(own), strangers(own, others), adapting(own, others):
             for title, figure in figures:
                 table[title][column].append(figure)

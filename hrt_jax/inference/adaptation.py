@@ -17,6 +17,8 @@ ITERATIONS = 8
 SHARPNESS = 12.0
 CAUTION = 1.5  # Is taken from each image's log odds of being no stranger.
 ROW_MASS, PHOTO_MASS = 1.5, 8.0  # An anchor's worth in images, and each photo's in it.
+# A seen class has nothing to gain by moving, so an unseen twin would take its images.
+SEEN_REWARD = 0.5
 
 Scores = Float[np.ndarray, "image cls"]
 _route = jax.jit(anchored_routing, static_argnames="num_iters")
@@ -70,5 +72,6 @@ def adapted_change(
             anchor_masses=np.float32(ROW_MASS + PHOTO_MASS * counts),
             sharpness=SHARPNESS,
             num_iters=ITERATIONS,
+            rewards=np.float32(SEEN_REWARD * ~among.is_unseen),
         )
-    return np.asarray(routed.gains) * np.float32(SHARPNESS * temperature)
+    return np.asarray(routed.gains) * np.float32(temperature)

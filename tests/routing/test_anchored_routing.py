@@ -9,7 +9,10 @@ from hrt_jax.models.layers import unit
 from hrt_jax.routing import anchored_routing
 
 MASSES, SHARPNESS = np.array([0.5, 2.0, 9.0]), 4.0
-route = functools.partial(anchored_routing, anchor_masses=MASSES, sharpness=SHARPNESS)
+REWARDS = np.array([0.0, 0.7, 0.2])
+route = functools.partial(
+    anchored_routing, anchor_masses=MASSES, sharpness=SHARPNESS, rewards=REWARDS
+)
 
 
 def example(children=11):
@@ -22,12 +25,14 @@ def slow(children, anchors, log_odds, num_iters):
     """Each parent is summed anew for each child, without that child."""
     gains = np.zeros_like(log_odds)
     for iteration in range(num_iters):
-        odds = np.exp(log_odds + SHARPNESS * gains)
+        odds = np.exp(log_odds + gains)
         shares = odds / (1 + odds.sum(axis=1, keepdims=True))
         for i, j in np.ndindex(gains.shape) if iteration + 1 < num_iters else ():
             others = np.delete(shares[:, j, None] * children, i, axis=0).sum(axis=0)
             parent = unit(MASSES[j] * anchors[j] + others)
-            gains[i, j] = children[i] @ (parent - anchors[j])
+            count = np.delete(shares[:, j], i).sum()
+            gains[i, j] = SHARPNESS * children[i] @ (parent - anchors[j])
+            gains[i, j] += REWARDS[j] * count / (count + 1)
     return gains, shares
 
 
