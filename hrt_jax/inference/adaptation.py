@@ -14,9 +14,10 @@ from hrt_jax.routing import anchored_routing
 
 MAX_SCORES = 100_000_000  # Images times classes. Each takes about 30 bytes.
 ITERATIONS = 8
-SHARPNESS = 12.0
 CAUTION = 1.5  # Is taken from each image's log odds of being no stranger.
-ROW_MASS, PHOTO_MASS = 1.5, 8.0  # An anchor's worth in images, and each photo's in it.
+# The sharpness, and a row's worth in images. A blend's scores rest less on prototypes.
+FOR_BLEND, FOR_OTHERS = (12.0, 1.5), (25.0, 6.0)
+PHOTO_MASS = 8.0  # What each training photo adds to that worth.
 # A seen class has nothing to gain by moving, so an unseen twin would take its images.
 SEEN_REWARD = 0.5
 
@@ -63,14 +64,15 @@ def adapted_change(
     odds = np.full(len(scores), np.inf) if known is None else known
     # A stranger does more harm in a class than an image of its own does good.
     odds = np.float32(odds - CAUTION).clip(max=30)
+    sharpness, row_mass = FOR_BLEND if run.blend else FOR_OTHERS
     counts = run.photo_counts[among.known_as] * ~among.is_unseen
     with jax.default_matmul_precision("float32"):
         routed = _route(
             unit(vectors),
             unit(prototypes),
             scipy.special.log_softmax(lifted, axis=1) + odds[:, None],
-            anchor_masses=np.float32(ROW_MASS + PHOTO_MASS * counts),
-            sharpness=SHARPNESS,
+            anchor_masses=np.float32(row_mass + PHOTO_MASS * counts),
+            sharpness=sharpness,
             num_iters=ITERATIONS,
             rewards=np.float32(SEEN_REWARD * ~among.is_unseen),
         )
