@@ -102,12 +102,17 @@ def test_a_run_of_names_alone_learns_from_its_first_photos(config, photos, tmp_p
     data = folder_of(tmp_path / "data", "\n".join(NAMES), seen=[])
     api.train(config(data), tmp_path / "none")
     paint(tmp_path / "more/red", "red", 1)
-    api.add(tmp_path / "none", tmp_path / "run", images=tmp_path / "more")
+    assert (
+        api.add(tmp_path / "none", tmp_path / "run", images=tmp_path / "more").gamma
+        == 0
+    )
     for colour in NAMES[:4]:
         paint(tmp_path / "more" / colour, colour)
     grown = api.add(tmp_path / "run", tmp_path / "a", images=tmp_path / "more")
     assert "photos" in grown.results["sources"]
     assert "temperature" in grown.results
+    two = {name: tmp_path / "more" / name for name in NAMES[:2]}
+    assert api.add(tmp_path / "none", tmp_path / "b", images=two).gamma == 0
     assert accuracy(tmp_path / "a", photos) == 1
 
 

@@ -81,8 +81,10 @@ def grown_blend(
         )
     blend = growth.with_fitting_names(blend, photos.counts > 2 * before)
     is_unseen = photos.counts == 0
+    # To have photos of a few classes does not make those more likely than the rest.
+    gamma = max(gamma_for(is_unseen), min(run.gamma, 0.0))
     findings |= {
-        "gamma": gamma_for(is_unseen) if run.config.model.blend.learn else 0.0,
+        "gamma": gamma if run.config.model.blend.learn else 0.0,
         "seen_classes": int(np.sum(~is_unseen)),
         "unseen_classes": int(np.sum(is_unseen)),
         "photos_learned": int(photos.counts.sum()),

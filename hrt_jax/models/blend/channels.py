@@ -98,6 +98,8 @@ class Evidence:
         # With few classes or photos, a class's next photo is hardly nearer than others.
         seen = self.photos.counts[self._is_seen]
         bias = FEW_CLASSES_BIAS / len(seen) + FEW_PHOTOS_BIAS / seen.mean()
+        if len(seen) == 1:  # No photo of another class then shows what is far.
+            bias -= 2 * FEW_PHOTOS_BIAS / seen.mean()
         yield Channel(PHOTOS, BIAS, bias, by_photos, 1.0)
         yield from self._few(counts, means)
         trusted = self._trusted

@@ -38,7 +38,7 @@ class Prior(NamedTuple):
 
 def gamma_for(is_unseen: Bool[np.ndarray, " cls"], limit: float = MAX_ODDS) -> float:
     """Makes the seen and the unseen classes equally likely, as H weighs them."""
-    if is_unseen.all():
+    if np.sum(~is_unseen) < 2:  # One class must not get half of all images.
         return 0.0
     odds = (~is_unseen).sum() / is_unseen.sum() if is_unseen.any() else MAX_ODDS
     return float(np.log(min(odds, limit)))
