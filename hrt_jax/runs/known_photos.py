@@ -1,5 +1,6 @@
 """What a run remembers of the photos that it learned from. It keeps no pixels."""
 
+import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,8 +10,9 @@ import numpy as np
 from jaxtyping import Float, Int, Shaped
 
 from hrt_jax.data.splits import by_turns
-from hrt_jax.features.image_files import ImageFile, identify
+from hrt_jax.features.image_files import ImageFile
 from hrt_jax.features.inputs import Features
+from hrt_jax.io.storage import sha256
 from hrt_jax.models.layers import unit
 
 MAX_SUMMARIES = 20_000
@@ -77,6 +79,7 @@ class KnownPhotos(NamedTuple):
             np.argmax(unit(np.float32(self.summaries[own])) @ np.float32(summary))
         ]
         path = Path(os.fsdecode(self.paths[best]))
-        return (
-            path if identify([path])[0].sha256.encode() == self.hashes[best] else None
-        )
+        with contextlib.suppress(OSError):
+            if path.is_file() and sha256(path).encode() == self.hashes[best]:
+                return path
+        return None
