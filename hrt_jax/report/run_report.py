@@ -11,12 +11,11 @@ from hrt_jax.data import Task
 from hrt_jax.data.splits import members_of
 from hrt_jax.evaluation.calibration import margins_of, seen_unseen_curve
 from hrt_jax.evaluation.metrics import Leaders
-from hrt_jax.features.image_files import identify
 from hrt_jax.features.inputs import Features
 from hrt_jax.inference.candidates import candidates
 from hrt_jax.inference.explain import explain_grids
 from hrt_jax.inference.trained_run import TrainedRun
-from hrt_jax.io.storage import atomic_write
+from hrt_jax.io.storage import atomic_write, sha256
 from hrt_jax.report import plots
 from hrt_jax.report.explanation_page import CLASSES, card
 from hrt_jax.report.findings import describe_blend
@@ -98,7 +97,7 @@ def _cards(
         run = TrainedRun(run.folder.path, tested=True)
     paths = [task.images[index] for index in examples]
     if photos := run.photos:
-        is_shown = np.isin(photos.hashes, [x.sha256.encode() for x in identify(paths)])
+        is_shown = np.isin(photos.hashes, [sha256(x).encode() for x in paths])
         run.photos = photos._replace(labels=np.where(is_shown, -1, photos.labels))
     among = candidates(run, None)
     found = explain_grids(run, paths, grids.take(examples), among, CLASSES)
