@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 from hrt_jax.models.closed_form.prototypes import image_vectors, kernel
 from hrt_jax.models.records import STATISTICS, Params
 
-PHOTO_NOISE = 0.3  # Of one photo around its class's mean, over the kernel's variance.
+PHOTO_NOISE = 0.6  # Of one photo around its class's mean, over the kernel's variance.
 
 
 def with_photos(
