@@ -75,7 +75,8 @@ def test_a_model_data_set_and_backbone_work_in_new_processes(code, tmp_path):
     assert "Epoch 20: loss" in command("train", "--config=demo", *flags)
     results = json.loads((workdir / "results.json").read_text())
     assert results["zsl_top1"] > 60
-    assert json.loads(command("evaluate", "--json")) == pytest.approx(results)
+    again = {key: pytest.approx(found) for key, found in results.items()}
+    assert json.loads(command("evaluate", "--json")) == again
     found = json.loads(command("predict", str(root / "images/red-red/0.png"), "--json"))
     assert found["predictions"][0]["class"] == str(kinds.index("red-red"))
 
