@@ -134,10 +134,10 @@ class Evidence:
         usual = self.photos.counts.sum() / (self.photos.counts**2).sum()
         lack = ((1 / np.maximum(counts, 1) - usual).clip(0) * (counts > 0)).astype("f4")
         oddness = ((means - self.mean_photo) ** 2).sum(axis=1) / self._variance - 1
-        bias, mean, odd = FEW.items()
-        yield Channel(PHOTOS, *bias, lack, 1.0)
-        yield Channel(PHOTOS, *mean, lack, *self._closeness(means))
-        yield Channel(PHOTOS, *odd, lack, oddness)
+        bias, mean, odd = FEW
+        yield Channel(PHOTOS, bias, FEW[bias], lack, 1.0)
+        yield Channel(PHOTOS, mean, FEW[mean], lack, *self._closeness(means))
+        yield Channel(PHOTOS, odd, FEW[odd], lack, oddness)
 
     def _matches(self, query: Query, by_photos: np.ndarray) -> Iterator[Channel]:
         """The image-text model's own cosines, and two corrections from the photos."""
